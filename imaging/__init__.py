@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
 # Or importing these libraries would call out to the network.
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", ORT_DISABLE_TELEMETRY="1")
+# Or a quarter of a training step goes to faulting in each large tensor, page by page.
+if Path("/sys/kernel/mm/transparent_hugepage").exists():
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 __all__ = [
     "Settings",

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+THREADS = min(8, os.cpu_count() or 1)  # more would wait on each other for the interpreter
 
 
 def progress(description: str, items: Iterable | None = None, total: int | None = None) -> tqdm:
@@ -32,17 +33,24 @@ def progress(description: str, items: Iterable | None = None, total: int | None 
     )
 
 
-def read_ahead(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """An ordered `map` on threads that holds only a few results at a time."""
-    threads = min(8, os.cpu_count() or 1)
+def read_ahead(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int = THREADS,
+    start: Callable[[], None] | None = None,
+) -> Iterator[Result]:
+    """An ordered `map` on threads that holds only a few results at a time. `start` begins each thread."""
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads, initializer=start)
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -1,7 +1,8 @@
 """What every trained model offers, whatever runs its network."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ from imaging.errors import UserError
 from imaging.files import PathLike
 from imaging.inference.results import DECODERS, Outputs
 from imaging.inference.spec import ModelSpec
-from imaging.progress import batches, progress, read_ahead
+from imaging.progress import THREADS, batches, progress, read_ahead
 
-BATCH = 4
+BATCH_PIXELS = 40_000_000
 
 
 @dataclass
 class Model:
     spec: ModelSpec
-    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of any sizes
+    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of one shape, on any thread
     device: str = "CPU"
+    batch: int = 1
+    spread: Callable[[Callable, Iterable], Iterator] = read_ahead  # the `map` for work that calls `run`
 
     def predict(self, image: PathLike | np.ndarray) -> Any:
         """One image: a file, or 8-bit grey or RGB pixels."""
@@ -33,15 +36,24 @@ class Model:
         return result
 
     def predict_images(self, images: list[np.ndarray]) -> list[Any]:
-        return (
-            [DECODERS[self.spec.kind](self.spec, outputs) for outputs in self.run(images)] if images else []
-        )
+        return [
+            DECODERS[self.spec.kind](self.spec, outputs)
+            for shape, alike in groupby(images, np.shape)
+            for batch in batches(alike, max(1, BATCH_PIXELS // (shape[0] * shape[1])))
+            for outputs in self.run(batch)
+        ]
 
     def predict_files(self, paths: Sequence[Path]) -> Iterator[Any]:
         """A result for each file, or the UserError that reading it gave."""
-        for batch in batches(progress("predicting", read_ahead(_read, paths), len(paths)), BATCH):
-            results = iter(self.predict_images([item for item in batch if isinstance(item, np.ndarray)]))
-            yield from (item if isinstance(item, UserError) else next(results) for item in batch)
+
+        def predict(batch: list[Path]) -> list[Any]:
+            items = list(map(_read, batch))
+            results = iter(self.predict_images([item for item in items if isinstance(item, np.ndarray)]))
+            return [item if isinstance(item, UserError) else next(results) for item in items]
+
+        size = max(1, min(self.batch, len(paths) // (2 * THREADS)))  # so that no core is left idle
+        results = chain.from_iterable(self.spread(predict, batches(paths, size)))
+        yield from progress("predicting", results, len(paths))
 
 
 def _read(path: Path) -> np.ndarray | UserError:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from imaging.errors import UserError
@@ -68,13 +69,17 @@ def _trace(pipeline: Pipeline) -> Any:
                 output_names=pipeline.outputs,
                 dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
                 opset_version=OPSET,
+                optimize=False,
                 verbose=False,
             )
+            assert program
+            # Not its whole optimiser: that takes as long again, for fusions that runtimes make themselves.
+            optimizer.fold_constants(program.model)
+            optimizer.remove_unused_nodes(program.model)
     except torch.onnx.OnnxExporterError as error:
         cause = " ".join(str(error.__cause__ or error).split())[:300]
         raise UserError(f"This network cannot be written as ONNX ({cause}). Use the model folder.") from None
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
-    assert program
     return program.model_proto

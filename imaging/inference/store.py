@@ -16,7 +16,7 @@ from imaging.inference.results import Outputs
 from imaging.inference.spec import ModelSpec, member_folders
 from imaging.networks.backbones import RANDOM, Start
 from imaging.networks.classifier import Classifier
-from imaging.networks.device import Device, exactly
+from imaging.networks.device import Device, side_by_side
 from imaging.networks.grader import Grader
 from imaging.networks.outliner import Outliner
 from imaging.networks.segmenter import Segmenter
@@ -47,15 +47,17 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
     def run(pictures: list[np.ndarray]) -> list[Outputs]:
         if not spec.preprocessing.colour:
             pictures = list(map(to_grey, pictures))  # as the pipeline would, to the last bit, but sooner
-        images = [as_images([pixels]).to(device.kind) for pixels in pictures]
-        with exactly():
-            if isinstance(pipeline, Outliner):
-                return [by_image(pipeline(image))[0] for image in images]
-            return by_image(
-                pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
-            )
+        if device.kind == "cuda":
+            return by_image(pipeline(as_images(pictures).cuda()))
+        images = [as_images([pixels]) for pixels in pictures]  # one at a time, cuts skip most pixels
+        if isinstance(pipeline, Outliner):
+            return [by_image(pipeline(image))[0] for image in images]
+        return by_image(
+            pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
+        )
 
-    return Model(spec, run, str(Device(device.kind)))
+    batch = 1 if device.kind == "cpu" and isinstance(pipeline, Outliner) else device.batch
+    return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, side_by_side)
 
 
 def by_image(outputs: dict[str, torch.Tensor]) -> list[Outputs]:

@@ -1,20 +1,41 @@
 """Where networks run, and at what precision they train."""
 
-from collections.abc import Iterator
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 
 import torch
 
 from imaging.errors import UserError
 from imaging.networks.kernels import quick_products
+from imaging.progress import THREADS, Item, Result, read_ahead
+
+_GPU_TURN = threading.RLock()
 
 
 @contextmanager
-def exactly() -> Iterator[None]:
-    """Predictions are always in float32, so that they do not depend on the machine or the batch."""
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False), quick_products():
+def _on_gpu() -> Iterator[None]:
+    """One thread at a time, since cuDNN's flags are the whole process's."""
+    with _GPU_TURN, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
+
+
+def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """An ordered `map` that gives each core an item of its own. Layers are too small to share out well."""
+    cores, items = torch.get_num_threads(), iter(items)
+    first = list(islice(items, cores // math.ceil(cores / THREADS)))
+    if len(first) < 2:
+        yield from map(function, chain(first, items))
+        return
+    try:
+        share = partial(torch.set_num_threads, cores // len(first))
+        yield from read_ahead(function, chain(first, items), len(first), share)
+    finally:
+        torch.set_num_threads(cores)  # or later threads would inherit the share
 
 
 @dataclass(frozen=True)
@@ -35,9 +56,30 @@ class Device:
         # Emulated bfloat16 is many times slower than float32.
         return cls(kind, torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32)
 
+    @property
+    def batch(self) -> int:
+        """How many images to predict at once."""
+        return 16 if self.kind == "cuda" else 4
+
     def autocast(self) -> torch.autocast:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.kind, self.dtype if mixed else None, enabled=mixed)
+
+    def predicting(
+        self, network: torch.nn.Module, function: Callable[[Item], Result], exactly: bool = True
+    ) -> Callable[[Item], Result]:
+        """A function that runs the network, without gradients and for any thread. The weights must stay.
+
+        `exactly` is in float32, so that results depend on neither the machine nor the batch.
+        """
+        kernels = quick_products(network)
+
+        def run(item: Item) -> Result:
+            precision = Device(self.kind) if exactly else self
+            with torch.no_grad(), precision.autocast(), kernels if self.kind == "cpu" else _on_gpu():
+                return function(item)
+
+        return run
 
     def place(self, network: torch.nn.Module) -> None:
         network.to(self.kind, memory_format=torch.channels_last)  # type: ignore[call-overload]

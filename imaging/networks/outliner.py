@@ -28,7 +28,7 @@ NOTHING = -20.0
 class Outliner(nn.Module):
     """Images of any size to a `mask`, and two shares of its area: the `rival` complex and the `unsure` rim.
 
-    Every image takes the same steps, with no branch on its content, so that they can be exported.
+    In an export every image takes the same steps, since a branch on its content cannot be traced.
     """
 
     outputs = ("mask", "rival", "unsure")
@@ -49,9 +49,10 @@ class Outliner(nn.Module):
             regions = _central(self._look(images, windows, 1)) & promising
         else:
             logits = self._look(images, frame, self.views)
-            regions, windows = _candidates(logits)[0] & (logits > 0), frame.expand(-1, CANDIDATES, -1)
+            regions = _candidates(logits)[0] & (logits > 0)
+            windows = frame.expand(-1, regions.shape[1], -1)
         areas, boxes = regions.float().mean((2, 3)) * windows[..., 2] ** 2, _around(regions, windows)
-        chosen = (areas.argmax(1, keepdim=True) == torch.arange(CANDIDATES, device=areas.device)).float()
+        chosen = (areas.argmax(1, keepdim=True) == torch.arange(areas.shape[1], device=areas.device)).float()
         box, region = (
             (boxes * chosen[..., None]).sum(1, True),
             (regions * chosen[..., None, None]).sum(1, True) > 0,
@@ -67,11 +68,12 @@ class Outliner(nn.Module):
         area = region.float().mean((1, 2, 3)) * window[:, 0, 2] ** 2
         found = (areas.amax(1) > 0) & (area >= (SMALLEST * frame[:, 0, 2]) ** 2)
         # Enlarging the logits, not the mask, keeps the outline smooth.
-        enlarged = paste(_only(region, logits), window[:, 0], images, -UNSURE_LOGIT)[:, 0]
+        kept = torch.where(found[:, None, None, None], _only(region, logits), -UNSURE_LOGIT)
+        enlarged = paste(kept, window[:, 0], images, -UNSURE_LOGIT)[:, 0]
         unsure = (logits.abs() < UNSURE_LOGIT).float().sum((1, 2, 3)) / region.float().sum((1, 2, 3)).clamp(
             min=1
         )
-        return {"mask": (enlarged > 0) & found[:, None, None], "rival": rival, "unsure": unsure}
+        return {"mask": enlarged > 0, "rival": rival, "unsure": unsure}
 
     def _look(self, images: Tensor, windows: Tensor, views: int, zoom: int = 1) -> Tensor:
         """(batch, windows, 4) to (batch, windows, size, size) logits, silenced outside the image."""
@@ -84,11 +86,15 @@ class Outliner(nn.Module):
 
 def _candidates(logits: Tensor) -> tuple[Tensor, Tensor]:
     """The regions around the highest peaks, and whether each deserves a closer look."""
-    regions, peaks = [], []
+    regions: list[Tensor] = []
+    peaks: list[Tensor] = []
     for _ in range(CANDIDATES):
         smooth = box_mean(logits, 3)
-        peaks.append(smooth.amax((2, 3), keepdim=True))
-        regions.append(_connected(_peak(smooth), logits > (peaks[-1] - 2).clamp(max=0)))
+        peak = smooth.amax((2, 3), keepdim=True)
+        if peaks and not torch.compiler.is_exporting() and peak.max() <= CANDIDATE_LOGIT:
+            break
+        peaks.append(peak)
+        regions.append(_connected(_peak(smooth), logits > (peak - 2).clamp(max=0)))
         logits = torch.where(_grown(regions[-1], 3), NOTHING, logits)
     return torch.cat(regions, 1), torch.cat(peaks, 1) > CANDIDATE_LOGIT
 

@@ -7,7 +7,7 @@ in pixels. They may reach outside the image, where its edge pixels repeat.
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, linear
+from torch.nn.functional import avg_pool2d, embedding_bag
 
 LUMA = (9798, 19235, 3735)  # BT.601 in 32768ths: whole numbers round alike everywhere
 # Dimensions to flip, then whether to transpose: the eight symmetries of a square.
@@ -51,19 +51,7 @@ def whole_frame(images: Tensor) -> Tensor:
 
 def cut(images: Tensor, windows: Tensor, size: int) -> Tensor:
     """Each window's content at size × size."""
-    if not torch.compiler.is_exporting() and len(images) == 1:
-        images, windows = _within_reach(images, windows)
     return _resample(images.float(), windows, size, size).clamp(0, 255)
-
-
-def _within_reach(image: Tensor, window: Tensor) -> tuple[Tensor, Tensor]:
-    """Leaves out the pixels that cannot affect a cut. An export has to multiply them by zero."""
-    x, y, width, height = window[0].tolist()
-    left, top = (
-        max(0, min(int(start), side) - 3) for start, side in ((x, image.shape[3]), (y, image.shape[2]))
-    )
-    right, bottom = (max(0, int(end)) + 4 for end in (x + width, y + height))
-    return image[..., top:bottom, left:right], window - window.new_tensor([left, top, 0, 0])
 
 
 def paste(maps: Tensor, windows: Tensor, images: Tensor, outside: float) -> Tensor:
@@ -83,26 +71,47 @@ def on_image(windows: Tensor, images: Tensor, size: int) -> Tensor:
 
 
 def _resample(images: Tensor, windows: Tensor, height: int, width: int) -> Tensor:
-    rows = _weights(windows[:, 1], windows[:, 3], height, images.shape[2])
-    columns = _weights(windows[:, 0], windows[:, 2], width, images.shape[3])
-    if torch.compiler.is_exporting() or len(images) > 1:
-        return rows[:, None] @ images @ columns[:, None].transpose(2, 3)
-    # The same, as layers that `quick_products` can take, with the large image untransposed.
-    if width < images.shape[3]:
-        return rows[0] @ linear(images, columns[0])
-    return linear(rows[0] @ images, columns[0])
+    down = _Axis(windows[:, 1], windows[:, 3], height, images.shape[2])
+    across = _Axis(windows[:, 0], windows[:, 2], width, images.shape[3])
+    if torch.compiler.is_exporting() or len(images) > 1 or not images.is_cpu:
+        return down.matrix()[:, None] @ images @ across.matrix()[:, None].transpose(2, 3)
+    # The same without the zeros, in the order that leaves the larger image untransposed.
+    if height < images.shape[2]:
+        return across.mix_rows(down.mix_rows(images[0]).mT).mT.contiguous()[None]
+    return down.mix_rows(across.mix_rows(images[0].mT).mT)[None]
 
 
-def _weights(start: Tensor, length: Tensor, outputs: int, inputs: int) -> Tensor:
-    """(batch, outputs, inputs): the mean over an area where shrinking, Catmull-Rom where enlarging."""
-    sources, targets = (torch.arange(count, device=start.device) + 0.5 for count in (inputs, outputs))
-    step = length[:, None, None] / (targets[-1] + 0.5)
-    centres = (start[:, None, None] + targets[:, None] * step).clamp(min=0.5).minimum(sources[-1])
-    distance = (sources - centres).abs()
-    near = distance.clamp(max=2)
-    cubic = torch.where(near < 1, 1 + near * near * (1.5 * near - 2.5), (2 - near) ** 2 * (1 - near) / 2)
-    weights = torch.where(step > 1, ((step + 1) / 2 - distance).clamp(0, 1), cubic)
-    return weights / weights.sum(2, keepdim=True)
+class _Axis:
+    """Resampling in one direction: the mean over an area where shrinking, Catmull-Rom where enlarging."""
+
+    def __init__(self, start: Tensor, length: Tensor, outputs: int, inputs: int) -> None:
+        self.sources, targets = (
+            torch.arange(count, device=start.device) + 0.5 for count in (inputs, outputs)
+        )
+        self.step = length[:, None, None] / (targets[-1] + 0.5)
+        centres = start[:, None, None] + targets[:, None] * self.step
+        self.centres = centres.clamp(min=0.5).minimum(self.sources[-1])
+
+    def matrix(self) -> Tensor:
+        """(batch, outputs, inputs)."""
+        return self._weights(self.sources)
+
+    def mix_rows(self, image: Tensor) -> Tensor:
+        """(channels, inputs, width) to (channels, outputs, width)."""
+        inputs, taps = len(self.sources), min(len(self.sources), max(5, int(self.step) + 3))
+        rows = (self.centres[0] - taps / 2).round().long().clamp(0, inputs - taps) + torch.arange(taps)
+        weights = self._weights(rows + 0.5)[0]
+        mixed = [
+            embedding_bag(rows, plane.contiguous(), mode="sum", per_sample_weights=weights) for plane in image
+        ]
+        return mixed[0][None] if len(mixed) == 1 else torch.stack(mixed)
+
+    def _weights(self, sources: Tensor) -> Tensor:
+        distance = (sources - self.centres).abs()
+        near = distance.clamp(max=2)
+        cubic = torch.where(near < 1, 1 + near * near * (1.5 * near - 2.5), (2 - near) ** 2 * (1 - near) / 2)
+        weights = torch.where(self.step > 1, ((self.step + 1) / 2 - distance).clamp(0, 1), cubic)
+        return weights / weights.sum(2, keepdim=True)
 
 
 def box_mean(maps: Tensor, width: int, padded: bool = True) -> Tensor:

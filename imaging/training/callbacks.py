@@ -17,7 +17,7 @@ from imaging.settings import Settings
 from imaging.training.module import TrainingModule
 
 History = list[dict[str, float]]
-SAVING_SHARE = 0.1  # of the time, at most
+SAVING_SHARE = 0.02  # of the time, at most
 
 
 class Epochs(Callback):

@@ -12,14 +12,13 @@ from torch import Tensor, nn
 
 from imaging.data.augment import Augmenter
 from imaging.evaluation.calibration import distance_limit, fit_temperature
-from imaging.inference.results import classification
+from imaging.inference.results import Outputs, classification
 from imaging.inference.spec import ModelSpec
 from imaging.inference.store import build_pipeline, by_image
 from imaging.memo import Memo
 from imaging.networks.classifier import Classifier, Head
-from imaging.networks.device import Device, exactly
+from imaging.networks.device import Device, side_by_side
 from imaging.networks.grader import Grader
-from imaging.networks.kernels import quick_products
 from imaging.networks.losses import HierarchicalLoss
 from imaging.networks.views import as_images
 from imaging.progress import batches, progress
@@ -30,7 +29,6 @@ from imaging.training.learner import Learner
 
 Crop = tuple[np.ndarray, np.ndarray]  # the embryo's pixels, and its box in the frame
 REMEMBERED = 1000  # training images are enough to know what is typical
-CHUNK = 8
 
 
 @dataclass
@@ -75,9 +73,9 @@ class FineTuner(Learner):
         return trained
 
     def finish(self, network: Any, train: np.ndarray, rounds: list[tuple[Any, np.ndarray]]) -> ModelSpec:
-        with exactly():
+        features = self._features(network, train[:: 1 + len(train) // REMEMBERED])
+        with torch.no_grad():
             logits = torch.cat([each.head(self._features(each, val)) for each, val in rounds]).cpu().numpy()
-            features = self._features(network, train[:: 1 + len(train) // REMEMBERED])
             network.remember(features)
             distances = network.distance(features).cpu().numpy()
         allowed = self.data.allowed[np.concatenate([val for _, val in rounds])]
@@ -88,23 +86,33 @@ class FineTuner(Learner):
         return replace(self.spec, calibration=calibration)
 
     def results(self, spec: ModelSpec, network: Any, indices: np.ndarray) -> Iterator[Any]:
+        if not len(indices):
+            return
         grader = build_pipeline([(spec, network)])
         assert isinstance(grader, Grader)
         self.device.place(grader)
-        for chunk in map(np.array, batches(indices, 4 * CHUNK)):
-            crops, boxes = self._pixels(chunk), torch.from_numpy(self.boxes[chunk])
-            with exactly():
-                outputs = by_image(grader.from_features([self._features(network, chunk)], crops, boxes))
+        features = self._features(network, indices)
+
+        def grade(places: list[int]) -> list[Outputs]:
+            chunk = indices[places]
+            boxes = torch.from_numpy(self.boxes[chunk])
+            return by_image(grader.from_features([features[places]], self._pixels(chunk), boxes))
+
+        for outputs in map(self.device.predicting(grader, grade), batches(range(len(indices)), 32)):
             yield from (classification(spec, each) for each in outputs)
 
     def _pixels(self, indices: Any) -> Tensor:
         return torch.from_numpy(self.data.plain(0, indices)[0]).to(self.device.kind)
 
     def _features(self, network: Classifier, indices: np.ndarray) -> Tensor:
-        """As prediction computes them."""
-        return torch.cat(
-            [network.test_features(self._pixels(chunk)).mean(1) for chunk in batches(indices, CHUNK)]
+        return self._view_features(network, indices).mean(1).to(self.device.kind)
+
+    def _view_features(self, network: Classifier, indices: np.ndarray) -> Tensor:
+        """(images, test views, features), as prediction computes them."""
+        compute = self.device.predicting(
+            network, lambda chunk: network.test_features(self._pixels(chunk)).cpu()
         )
+        return torch.cat([*side_by_side(compute, batches(progress("features", indices), self.device.batch))])
 
 
 class HeadFitter(FineTuner):
@@ -123,29 +131,28 @@ class HeadFitter(FineTuner):
             random_start and [settings.seed],
             self.device,
         )
-        self.plain = memo.get("features", backbone, self._plain_features)
+        self.plain = memo.get(
+            "features", backbone, lambda: self._view_features(self.initial, np.arange(len(labels)))
+        )
         augmented = memo.get(
             "augmented", (backbone, settings.augment, settings.seed), self._augmented_features
         )
         self.features = torch.cat([self.plain, augmented], 1)
 
-    def _plain_features(self) -> Tensor:
-        """(images, test views, features), as prediction computes them."""
-        with exactly():
-            chunks = batches(progress("features", range(len(self.boxes))), CHUNK)
-            return torch.cat([self.initial.test_features(self._pixels(chunk)).cpu() for chunk in chunks])
-
     def _augmented_features(self) -> Tensor:
         count, fixed, width = self.plain.shape
         views = range(fixed, self.settings.augment.views)
-        features = [torch.empty(0, width)]
-        with torch.no_grad(), self.device.autocast(), quick_products():
-            for keys in batches(
-                progress("augmented features", list(product(range(count), views))), 2 * CHUNK
-            ):
-                pixels = torch.from_numpy(self.data.augmented(0, np.array(keys))[0])
-                features.append(self.initial.features(pixels.to(self.device.kind)).cpu())
-        return torch.cat(features).view(count, len(views), width)
+        keys = progress("augmented features", list(product(range(count), views)))
+        # On this thread, since the augmenter has one state.
+        pixels = (self.data.augmented(0, np.array(chunk))[0] for chunk in batches(keys, self.device.batch))
+        compute = self.device.predicting(
+            self.initial,
+            lambda chunk: self.initial.features(torch.from_numpy(chunk).to(self.device.kind)).cpu(),
+            exactly=False,
+        )
+        return torch.cat([torch.empty(0, width), *side_by_side(compute, pixels)]).view(
+            count, len(views), width
+        )
 
     def _every_view(self, epoch: int, indices: np.ndarray) -> Batch:
         features = self.features[indices]

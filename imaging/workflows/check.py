@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -136,22 +137,24 @@ def inspect(dataset: Dataset, task: Task, keep: bool) -> Checked:
             pixels = read_image(sample.path)
             grey = to_grey(pixels)
             marks = fingerprint(grey), spectrum(grey)
-            return (
-                pixels if task.spec.preprocessing.colour else grey,
-                task.read_target(index, pixels),
-                marks,
-                [],
-            )
+            target = task.read_target(index, pixels)
         except UserError as error:
-            return None, None, marks, [sample.locate(problem) for problem in error.problems]
+            return None, task.trait(index, None), marks, [sample.locate(each) for each in error.problems]
+        pixels = pixels if task.spec.preprocessing.colour else grey
+        small = task.shrink(pixels, target) if keep and not problems else None
+        return small, task.trait(index, target), marks, []
 
+    spread: Callable = read_ahead
+    if keep and not problems:
+        from imaging.networks.device import side_by_side
+
+        spread = side_by_side
     loaded, traits, fingerprints, spectra = Shelf(), [], [], []
-    results = progress("reading", read_ahead(read, range(len(samples))), len(samples))
-    for index, (pixels, target, marks, found) in enumerate(results):
+    for small, trait, marks, found in progress("reading", spread(read, range(len(samples))), len(samples)):
         problems += found
         if keep and not problems:
-            loaded.append(task.shrink(pixels, target))
-        traits.append(task.trait(index, target))
+            loaded.append(small)
+        traits.append(trait)
         fingerprints.append(marks[0])
         spectra.append(marks[1])
     listings = defaultdict(list)

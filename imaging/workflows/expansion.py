@@ -84,22 +84,25 @@ def _headline(summary: dict[str, Any]) -> str:
 def _outline_all(found: Pairs, model: Model | None) -> Iterator[Outlined]:
     """From the first problem on, files are only decoded, so that all problems are listed together."""
 
-    def read(index: int) -> list[Pixels] | UserError:
+    def outline(index: int) -> Outlined | UserError | None:
         try:
-            return found.read(found.pairs[index], colour=bool(model and model.spec.preprocessing.colour))
+            both = found.read(found.pairs[index], colour=bool(model and model.spec.preprocessing.colour))
         except UserError as error:
             return error
+        if found.problems:
+            return None
+        return (
+            index,
+            both,
+            [model.predict(each.image) if model and each.mask is None else None for each in both],
+        )
 
-    count = len(found.pairs)
-    for index, both in enumerate(progress("measuring", read_ahead(read, range(count)), count)):
-        if isinstance(both, UserError):
-            found.problems += both.problems
-        elif not found.problems:
-            yield (
-                index,
-                both,
-                [model.predict(each.image) if model and each.mask is None else None for each in both],
-            )
+    count, spread = len(found.pairs), model.spread if model else read_ahead
+    for outlined in progress("measuring", spread(outline, range(count)), count):
+        if isinstance(outlined, UserError):
+            found.problems += outlined.problems
+        elif outlined and not found.problems:
+            yield outlined
     if problems := list(dict.fromkeys(found.problems)):
         if found.images_are_masks and any("not a mask" in problem for problem in problems):
             problems[-1] += f"\n{NO_MODEL}"

@@ -17,7 +17,7 @@ from imaging.inference.opening import is_export, read_spec
 from imaging.inference.results import Classification, classification
 from imaging.inference.spec import find_model
 from imaging.outputs import choose_output, claim_output
-from imaging.progress import progress, read_ahead
+from imaging.progress import progress
 from imaging.workflows.predict import carry_through
 from imaging.workflows.tasks.base import Row
 
@@ -39,22 +39,25 @@ def explain(
         raise UserError("--maps cannot be negative.")
     from imaging.inference.saliency import saliency
     from imaging.inference.store import by_image, load_pipeline
-    from imaging.networks.device import Device, exactly
+    from imaging.networks.device import Device, side_by_side
     from imaging.networks.grader import Grader
     from imaging.networks.views import as_images, as_pixels
 
     grader, chosen = load_pipeline(find_model(Path(model))).requires_grad_(False), Device.choose(device)
     assert isinstance(grader, Grader)
     chosen.place(grader)
-    features, results, pictures = [], [], []
-    images = read_ahead(read_image, [sample.path for sample in samples])
+    pictures = []
+
+    def grade(pixels: np.ndarray) -> tuple[np.ndarray, Classification]:
+        crop, box = grader.cropper(as_images([pixels]).to(chosen.kind))
+        own = grader.features(crop)
+        result = classification(spec, by_image(grader.from_features(own, crop, box))[0])
+        return grader.members[0].standardised(own[0])[0].cpu().numpy(), result
+
     with claim_output(folder):
-        for pixels in progress("features", images, len(samples)):
-            with exactly():
-                crop, box = grader.cropper(as_images([pixels]).to(chosen.kind))
-                own = grader.features(crop)
-                results.append(classification(spec, by_image(grader.from_features(own, crop, box))[0]))
-            features.append(grader.members[0].standardised(own[0])[0].cpu().numpy())
+        run = chosen.predicting(grader, grade)
+        graded = side_by_side(lambda sample: run(read_image(sample.path)), samples)
+        features, results = map(list, zip(*progress("features", graded, len(samples)), strict=True))
         rows: list[Row] = [
             {"image": sample.name, "fine": result.fine, "coarse": result.coarse}
             for sample, result in zip(samples, results, strict=True)

@@ -1,22 +1,31 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import timm
 import torch
 from torch.nn.functional import avg_pool2d
 
+from imaging.networks.device import side_by_side
 from imaging.networks.kernels import ThroughOneDnn
-from imaging.networks.views import box_mean, cut
+from imaging.networks.views import box_mean, cut, paste
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-@pytest.mark.parametrize("name", ["test_vit", "test_convnext", "swin_tiny_patch4_window7_224"])
+@pytest.mark.parametrize(
+    "name", ["test_vit", "test_convnext", "test_efficientnet", "swin_tiny_patch4_window7_224"]
+)
 def test_the_quick_products_give_what_torch_gives(name):
     torch.manual_seed(0)
     size = {"img_size": 224} if "vit" in name else {}
     network, images = timm.create_model(name, **size).eval(), torch.randn(2, 3, 224, 224)
     with torch.no_grad():
+        for key, weight in network.named_parameters():
+            if "gamma" in key:  # starts near zero, which would hide its branch
+                weight.fill_(1)
         expected = network(images)
-        with ThroughOneDnn():
-            torch.testing.assert_close(network(images), expected, atol=1e-4, rtol=1e-4)
+        with ThroughOneDnn(network):
+            for count in (2, 1):  # the second time, with weights that are packed
+                torch.testing.assert_close(network(images[:count]), expected[:count], atol=1e-5, rtol=1e-4)
 
 
 def test_box_mean_is_average_pooling():
@@ -24,11 +33,25 @@ def test_box_mean_is_average_pooling():
     torch.testing.assert_close(box_mean(maps, 9), avg_pool2d(maps, 9, 1, 4, count_include_pad=False))
 
 
-def test_one_image_is_cut_as_in_a_batch():
+@pytest.mark.parametrize(("channels", "size"), [(1, 32), (3, 8), (1, 100)])
+def test_one_image_is_cut_and_pasted_as_in_a_batch(channels, size):
     torch.manual_seed(0)
-    image = 255 * torch.rand(1, 1, 60, 90)
-    for window in torch.rand(200, 1, 4) * torch.tensor([220, 160, 100, 100]) + torch.tensor(
+    image = 255 * torch.rand(1, channels, 60, 90)
+    images = image.expand(2, -1, -1, -1)
+    for window in torch.rand(100, 1, 4) * torch.tensor([220, 160, 600, 100]) + torch.tensor(
         [-110, -80, 8, 8]
     ):
-        together = cut(image.expand(2, -1, -1, -1), window.expand(2, -1), 32)
-        torch.testing.assert_close(cut(image, window, 32), together[:1], atol=0.01, rtol=0)
+        together = cut(images, window.expand(2, -1), size)
+        torch.testing.assert_close(cut(image, window, size), together[:1], atol=0.01, rtol=0)
+        back = paste(together, window.expand(2, -1), images, -1)
+        torch.testing.assert_close(paste(together[:1], window, image, -1), back[:1], atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 30])
+def test_side_by_side_keeps_the_order_and_gives_the_threads_back(count):
+    threads = torch.get_num_threads()
+    assert list(side_by_side(lambda number: -number, range(count))) == [-number for number in range(count)]
+    with pytest.raises(ZeroDivisionError):
+        list(side_by_side(lambda number: 1 / number, range(count, -1, -1)))
+    with ThreadPoolExecutor(1) as later:
+        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads

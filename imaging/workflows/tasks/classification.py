@@ -23,6 +23,7 @@ from imaging.evaluation.report import Gallery, Grid, Section, counted, with_inte
 from imaging.inference.results import Classification
 from imaging.inference.spec import ModelSpec
 from imaging.memo import Memo
+from imaging.progress import read_ahead
 from imaging.settings import Settings
 from imaging.workflows.tasks.base import Assessment, Row, Task
 
@@ -238,9 +239,10 @@ class ClassificationTask(Task):
             if level == "coarse" or name not in self.classes.merged.values()
         ]
         note = "Each image is shown as the network saw it. Check that the embryo fills the picture."
+        pictures = list(read_ahead(lambda index: self._picture(index, rows), shown))
         return [
             Section("Calls", [Grid(["Level", "Class", "Images"], counts)]),
-            Section("Images", [note, Gallery([self._picture(index, rows) for index in shown])]),
+            Section("Images", [note, Gallery(pictures)]),
         ]
 
     def _picture(self, index: int, rows: dict[int, Row], label: str = "") -> tuple[np.ndarray, str]:

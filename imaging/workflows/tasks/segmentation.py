@@ -168,10 +168,8 @@ class SegmentationTask(Task):
             headline.append(("Dice with a single observer", with_interval(observers["model_dice"])))
             headline.append(("Observers' Dice with each other", with_interval(observers["observer_dice"])))
             sections.append(observer_section(observers))
-        pictures = [
-            self._picture(index, rows[index], out, cases[index])
-            for index in sorted(cases, key=lambda index: cases[index]["dice"])[:WORST_SHOWN]
-        ]
+        worst = sorted(cases, key=lambda index: cases[index]["dice"])[:WORST_SHOWN]
+        pictures = list(read_ahead(lambda index: self._picture(index, rows[index], out, cases[index]), worst))
         sections.append(
             Section("Outlines, worst first", ["Red: the model. Blue: the reference.", Gallery(pictures, 260)])
         )
@@ -191,7 +189,7 @@ class SegmentationTask(Task):
             if (areas := [row[column] for row in rows.values() if row[column]])
         ]
         header = ["", "Complexes", "Least", "Lower quartile", "Median", "Upper quartile", "Most"]
-        pictures = [self._picture(index, rows[index], out) for index in shown]
+        pictures = list(read_ahead(lambda index: self._picture(index, rows[index], out), shown))
         return [Section("Areas", [Grid(header, summary)]), Section("Outlines", [Gallery(pictures, 260)])]
 
     def _picture(
