@@ -19,6 +19,7 @@ class Head(nn.Module):
 
     mean: Tensor
     std: Tensor
+    takes_scaled = False  # while it is fitted, since scaling would be most of each step
 
     def __init__(self, features: int, classes: int, architecture: Architecture) -> None:
         super().__init__()
@@ -33,8 +34,11 @@ class Head(nn.Module):
         self.mean.copy_(features.mean(0))
         self.std.copy_(features.std(0).clamp(min=1e-3 * float(features.std()) + 1e-12))
 
+    def scale_(self, features: Tensor) -> Tensor:
+        return features.sub_(self.mean).div_(self.std)
+
     def forward(self, features: Tensor) -> Tensor:
-        return self.layers((features - self.mean) / self.std)
+        return self.layers(features if self.takes_scaled else self.scale_(features.clone()))
 
 
 class Classifier(nn.Module):

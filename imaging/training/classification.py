@@ -1,8 +1,9 @@
 """Teaching a classifier: the whole network, or only its head on features that are computed once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -48,6 +49,17 @@ class LabelledImages:
             for index, view in keys
         ]
         return as_images(views).numpy(), self.allowed[keys[:, 0]]
+
+
+def _joined(parts: Iterable[Tensor], count: int) -> Tensor:
+    """`torch.cat` in half of the memory."""
+    whole, filled = torch.empty(0), 0
+    for part in parts:
+        if not filled:
+            whole = part.new_empty(count, *part.shape[1:])
+        whole[filled : filled + len(part)] = part
+        filled += len(part)
+    return whole
 
 
 class FineTuner(Learner):
@@ -112,7 +124,9 @@ class FineTuner(Learner):
         compute = self.device.predicting(
             network, lambda chunk: network.test_features(self._pixels(chunk)).cpu()
         )
-        return torch.cat([*side_by_side(compute, batches(progress("features", indices), self.device.batch))])
+        return _joined(
+            side_by_side(compute, batches(progress("features", indices), self.device.batch)), len(indices)
+        )
 
 
 class HeadFitter(FineTuner):
@@ -134,10 +148,9 @@ class HeadFitter(FineTuner):
         self.plain = memo.get(
             "features", backbone, lambda: self._view_features(self.initial, np.arange(len(labels)))
         )
-        augmented = memo.get(
+        self.augmented = memo.get(
             "augmented", (backbone, settings.augment, settings.seed), self._augmented_features
         )
-        self.features = torch.cat([self.plain, augmented], 1)
 
     def _augmented_features(self) -> Tensor:
         count, fixed, width = self.plain.shape
@@ -150,27 +163,31 @@ class HeadFitter(FineTuner):
             lambda chunk: self.initial.features(torch.from_numpy(chunk).to(self.device.kind)).cpu(),
             exactly=False,
         )
-        return torch.cat([torch.empty(0, width), *side_by_side(compute, pixels)]).view(
-            count, len(views), width
-        )
+        return _joined(side_by_side(compute, pixels), count * len(views)).view(count, len(views), width)
 
-    def _every_view(self, epoch: int, indices: np.ndarray) -> Batch:
-        features = self.features[indices]
-        return features.flatten(0, 1).numpy(), self.data.allowed[indices].repeat(features.shape[1], 0)
+    def _every_view(self, indices: np.ndarray) -> Tensor:
+        return torch.cat([self.plain[indices], self.augmented[indices]], 1).flatten(0, 1)
 
-    def _test_views(self, epoch: int, indices: np.ndarray) -> Batch:
-        return self.plain[indices].mean(1).numpy(), self.data.allowed[indices]
+    def _training(self, head: Head, epoch: int, indices: np.ndarray) -> Batch:
+        features = head.scale_(self._every_view(indices)).numpy()
+        return features, self.data.allowed[indices].repeat(len(features) // len(indices), 0)
+
+    def _testing(self, head: Head, epoch: int, indices: np.ndarray) -> Batch:
+        return head.scale_(self.plain[indices].mean(1)).numpy(), self.data.allowed[indices]
 
     def lesson(self, train: np.ndarray, val: np.ndarray) -> Lesson:
         head = deepcopy(self.initial.head).cpu()
-        head.standardise(self.features[train].flatten(0, 1))
-        examples = Examples(train, self._every_view), Examples(val, self._test_views)
+        head.standardise(self._every_view(train))
+        head.takes_scaled = True
+
+        examples = Examples(train, partial(self._training, head)), Examples(val, partial(self._testing, head))
         # So small a fit gains nothing from a GPU, and L-BFGS needs float32.
         return Lesson(head, self.objective, *examples, len(train), Device())
 
     def assemble(self, trained: nn.Module) -> Classifier:
         assert isinstance(trained, Head)
         network = deepcopy(self.initial, {id(self.initial.backbone): self.initial.backbone})
+        trained.takes_scaled = False
         network.head = trained.to(self.device.kind)
         return network
 
