@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import logging
+import os
 import platform
 import sys
 
@@ -14,6 +15,7 @@ M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 def tune() -> None:
     # Or a quarter of importing torch and Lightning goes to looking for garbage.
     gc.set_threshold(100_000)
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # each core has an image of its own
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Or each layer's output is returned to the system, and faulted in again page by page.
         libc = ctypes.CDLL(None)

@@ -21,7 +21,7 @@ BATCH_PIXELS = 40_000_000
 @dataclass
 class Model:
     spec: ModelSpec
-    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of one shape, on any thread
+    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of any sizes, on any thread
     device: str = "CPU"
     batch: int = 1
     spread: Callable[[Callable, Iterable], Iterator] = read_ahead  # the `map` for work that calls `run`
@@ -36,12 +36,9 @@ class Model:
         return result
 
     def predict_images(self, images: list[np.ndarray]) -> list[Any]:
-        return [
-            DECODERS[self.spec.kind](self.spec, outputs)
-            for shape, alike in groupby(images, np.shape)
-            for batch in batches(alike, max(1, BATCH_PIXELS // (shape[0] * shape[1])))
-            for outputs in self.run(batch)
-        ]
+        return (
+            [DECODERS[self.spec.kind](self.spec, outputs) for outputs in self.run(images)] if images else []
+        )
 
     def predict_files(self, paths: Sequence[Path]) -> Iterator[Any]:
         """A result for each file, or the UserError that reading it gave."""
@@ -54,6 +51,12 @@ class Model:
         size = max(1, min(self.batch, len(paths) // (2 * THREADS)))  # so that no core is left idle
         results = chain.from_iterable(self.spread(predict, batches(paths, size)))
         yield from progress("predicting", results, len(paths))
+
+
+def stackable(images: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Neighbours of one shape, in batches that fit in memory."""
+    for shape, alike in groupby(images, np.shape):
+        yield from batches(alike, max(1, BATCH_PIXELS // (shape[0] * shape[1])))
 
 
 def _read(path: Path) -> np.ndarray | UserError:

@@ -8,7 +8,7 @@ import onnxruntime
 
 from imaging.data.images import to_rgb
 from imaging.errors import UserError
-from imaging.inference.model import Model
+from imaging.inference.model import Model, stackable
 from imaging.inference.results import Outputs
 from imaging.inference.spec import ModelSpec
 
@@ -45,7 +45,9 @@ def load_export(path: Path, device: str = "auto") -> Model:
     names = [output.name for output in session.get_outputs()]
 
     def run(images: list[np.ndarray]) -> list[Outputs]:
-        outputs = session.run(None, {INPUT: np.stack([to_rgb(image) for image in images])})
-        return [dict(zip(names, row, strict=True)) for row in zip(*outputs, strict=True)]
+        results = (session.run(None, {INPUT: np.stack([*map(to_rgb, batch)])}) for batch in stackable(images))
+        return [
+            dict(zip(names, row, strict=True)) for outputs in results for row in zip(*outputs, strict=True)
+        ]
 
     return Model(spec, run, "CPU (ONNX Runtime)")

@@ -12,7 +12,7 @@ SAMPLES = 4
 NOISE = 0.1  # of the crop's contrast
 
 
-def saliency(grader: Grader, crop: Tensor) -> np.ndarray:
+def saliency(grader: Grader, crop: Tensor, called: int) -> np.ndarray:
     """(size, size) from 0 to 1: the smoothed gradient of the called coarse class's log odds (SmoothGrad)."""
 
     def log_odds(crops: Tensor) -> Tensor:
@@ -22,8 +22,6 @@ def saliency(grader: Grader, crop: Tensor) -> np.ndarray:
         others = coarse @ (1 - torch.eye(coarse.shape[1])).to(coarse)
         return (coarse + 1e-300).log() - (others + 1e-300).log()
 
-    with torch.no_grad():
-        called = int(log_odds(crop).argmax())
     with torch.random.fork_rng():
         torch.manual_seed(0)
         gradients = NoiseTunnel(Saliency(log_odds)).attribute(

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 
 from imaging.data.images import to_grey
 from imaging.errors import UserError
-from imaging.inference.model import Model
+from imaging.inference.model import Model, stackable
 from imaging.inference.results import Outputs
 from imaging.inference.spec import ModelSpec, member_folders
 from imaging.networks.backbones import RANDOM, Start
@@ -21,6 +21,7 @@ from imaging.networks.grader import Grader
 from imaging.networks.outliner import Outliner
 from imaging.networks.segmenter import Segmenter
 from imaging.networks.views import as_images
+from imaging.progress import batches
 
 Network = Classifier | Segmenter
 Pipeline = Grader | Outliner
@@ -47,11 +48,11 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
     def run(pictures: list[np.ndarray]) -> list[Outputs]:
         if not spec.preprocessing.colour:
             pictures = list(map(to_grey, pictures))  # as the pipeline would, to the last bit, but sooner
-        if device.kind == "cuda":
-            return by_image(pipeline(as_images(pictures).cuda()))
-        images = [as_images([pixels]) for pixels in pictures]  # one at a time, cuts skip most pixels
+        # On the CPU, a cut is quicker for one image at a time.
+        groups = stackable(pictures) if device.kind == "cuda" else batches(pictures, 1)
+        images = (as_images(group).to(device.kind) for group in groups)
         if isinstance(pipeline, Outliner):
-            return [by_image(pipeline(image))[0] for image in images]
+            return [outputs for batch in images for outputs in by_image(pipeline(batch))]
         return by_image(
             pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
         )

@@ -65,7 +65,8 @@ def explain(
         names = distinct_names([sample.path for sample in samples])
         for index in progress("saliency", _each_class_in_turn(results)[:maps]):
             crop, _ = grader.cropper(as_images([read_image(samples[index].path)]).to(chosen.kind))
-            picture = beside_heat(as_pixels(crop[0]), saliency(grader, crop))
+            called = spec.classes.coarse.index(results[index].coarse)
+            picture = beside_heat(as_pixels(crop[0]), saliency(grader, crop, called))
             rows[index]["saliency"] = f"saliency/{names[index]}.png"
             write_png(folder / rows[index]["saliency"], picture)
             pictures.append((picture, _caption(samples[index], results[index])))

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
+FRAME = (2592, 1944)
+
 
 def absolute(table: Path) -> pd.DataFrame:
     rows = pd.read_csv(table, dtype=str)
@@ -42,7 +44,7 @@ def large_embryos(table: Path, folder: Path, count: int) -> Path:
 def large_pairs(table: Path, folder: Path, count: int) -> Path:
     for number, path in enumerate(absolute(table).image[:count]):
         for time, zoom in (("before", 1), ("after", 1.2)):
-            enlarged(path, folder / time / f"{number}.png", (2592, 1944), zoom)
+            enlarged(path, folder / time / f"{number}.png", FRAME, zoom)
     return folder
 
 
@@ -56,3 +58,26 @@ def blotches(folder: Path, count: int) -> Path:
     rows = pd.DataFrame({"image": names, "label": numbers % 5 + 1, "group": numbers // 7})
     rows.to_csv(folder / "labels.csv", index=False)
     return folder / "labels.csv"
+
+
+def large_complexes(table: Path, folder: Path, count: int) -> Path:
+    """images/ beside masks/, at a camera's size."""
+    rows = absolute(table)[:count]
+    (folder / "masks").mkdir(parents=True)
+    for number, (image, mask) in enumerate(
+        zip(rows.image, rows.filter(regex="^mask").iloc[:, 0], strict=True)
+    ):
+        enlarged(image, folder / "images" / f"{number}.png", FRAME)
+        outline = cv2.resize(np.asarray(cv2.imread(mask, 0)), FRAME) > 127
+        cv2.imwrite(str(folder / "masks" / f"{number}.png"), outline.view(np.uint8) * 255)
+    return folder
+
+
+def ratings(path: Path, subjects: int) -> Path:
+    """By three observers, twice, with three methods."""
+    rng = np.random.default_rng(0)
+    levels = {"id": range(subjects), "observer": [*"ABC"], "repetition": [1, 2], "method": [*"xyz"]}
+    rows = pd.MultiIndex.from_product(list(levels.values()), names=list(levels)).to_frame(index=False)
+    values = rng.normal(100, 30, subjects)[rows.id] + rng.normal(0, 10, len(rows))
+    rows.assign(value=values.round(1)).to_csv(path, index=False)
+    return path
