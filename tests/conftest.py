@@ -30,6 +30,24 @@ RECIPES = {
 
 def pytest_configure():
     tune()
+    # A core for each worker and the commands that it starts.
+    os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The demo is slow, so one worker builds it, and first."""
+    items.sort(key=lambda item: "demo" not in item.fixturenames)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("demo" if "demo" in item.fixturenames else item.path.name))
+
+
+@pytest.fixture
+def four_threads():
+    torch.set_num_threads(4)
+    yield
+    torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):

@@ -57,7 +57,9 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
             pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
         )
 
-    batch = 1 if device.kind == "cpu" and isinstance(pipeline, Outliner) else device.batch
+    batch = (
+        device.batch // 4 if isinstance(pipeline, Outliner) else device.batch
+    )  # it looks several times at each
     return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, side_by_side)
 
 

@@ -1,5 +1,7 @@
 """The files that the benchmarks run on."""
 
+import shutil
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import cv2
@@ -41,10 +43,20 @@ def large_embryos(table: Path, folder: Path, count: int) -> Path:
     return folder / "labels.csv"
 
 
+def copies(table: Path, folder: Path, count: int) -> Path:
+    folder.mkdir()
+    for number, path in enumerate(islice(cycle(absolute(table).image), count)):
+        shutil.copy(path, folder / f"{number}{Path(path).suffix}")
+    return folder
+
+
 def large_pairs(table: Path, folder: Path, count: int) -> Path:
-    for number, path in enumerate(absolute(table).image[:count]):
-        for time, zoom in (("before", 1), ("after", 1.2)):
-            enlarged(path, folder / time / f"{number}.png", FRAME, zoom)
+    paths = absolute(table).image
+    for number, (time, zoom) in product(range(count), [("before", 1), ("after", 1.2)]):
+        if number < len(paths):
+            enlarged(paths[number], folder / time / f"{number}.png", FRAME, zoom)
+        else:
+            shutil.copy(folder / time / f"{number % len(paths)}.png", folder / time / f"{number}.png")
     return folder
 
 

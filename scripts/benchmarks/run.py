@@ -2,20 +2,19 @@
 
 import argparse
 import json
-import shutil
 import statistics
 import sys
 import tempfile
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import cycle, islice, product
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 
 import inputs
 import pandas as pd
-from timing import Timed, alternative, ours, show, timed
+from timing import GPU, Timed, alternative, called, ours, show, timed, with_gpu_load
 
-ROWS = ("start", "cv", "segmenter", "sweep", "finetune", "predict", "expansion", "scale")
+ROWS = ("start", "cv", "segmenter", "sweep", "finetune", "predict", "expansion", "commands", "scale")
 GRID = {"model.hidden": ["[]", "[64]"], "loss.coarse": ["0", "4"], "optim.lr": ["0.3", "0.6", "1"]}
 DECODE = "import cv2, glob, sys; [cv2.imread(path).shape for path in glob.glob(sys.argv[1] + '/*/*.png')]"
 
@@ -79,23 +78,23 @@ class Benchmarks:
         show("train -m", self.train("sweep", "train", self.embryos, "-m", *words), alone)
 
     def finetune(self) -> None:
-        count, epochs = 64, 3
+        count, epochs = (240, 100) if GPU else (128, 3)
         table = inputs.large_embryos(self.embryos, self.work / "large", count)
         for model, backbone in (("xception", "legacy_xception"), ("resnext50", "resnext50_32x4d")):
             show(f"{model}: bare loop", alternative("plain_finetune", table, backbone, epochs, "bare"))
             show(f"{model}: plain script", plain := alternative("plain_finetune", table, backbone, epochs))
             words = [f"model={model}", "model.pretrained=false", f"trainer.epochs={epochs}"]
-            result = ours("train", table, *words, "+loggers.CSVLogger={}", "--out", self.work / model)
+            words += ["+loggers.CSVLogger={}", "--out", str(self.work / model)]
+            result = with_gpu_load(partial(ours, "train", table, *words))
             seconds = pd.read_csv(next((self.work / model).glob("logs/**/metrics.csv"))).seconds[1:].mean()
-            show(f"{model}: train", replace(result, figures={"images/s": count / seconds}), plain)
+            result.figures["images/s"] = count / seconds
+            show(f"{model}: train", result, plain)
 
     def predict(self) -> None:
         _, run = self.classifier, self.work / "classifier"
         show("export of the classifier", ours("export", run))
         for count in (1, self.images):
-            (folder := self.work / f"images-{count}").mkdir()
-            for number, path in enumerate(islice(cycle(inputs.absolute(self.embryos).image), count)):
-                shutil.copy(path, folder / f"{number}{Path(path).suffix}")
+            folder = inputs.copies(self.embryos, self.work / f"images-{count}", count)
             plain = alternative("plain_predict", run / "model", folder, self.work / "plain.csv")
             show(f"Eager script, {count} images", plain)
             for name, model in (("folder", run), ("export", run / "model.onnx")):
@@ -103,13 +102,38 @@ class Benchmarks:
                 show(f"predict, {count} images, from the {name}", result, plain)
 
     def expansion(self) -> None:
-        _, pairs = self.outliner, inputs.large_pairs(self.complexes, self.work / "pairs", 50)
-        show("Decoding 100 frames on one core", decoding := timed(sys.executable, "-c", DECODE, pairs))
-        show(
-            "expansion",
-            ours("expansion", self.work / "outliner", pairs, "--out", self.work / "areas"),
-            decoding,
-        )
+        _, model = self.outliner, self.work / "outliner"
+        for count in (50, 250):
+            pairs = inputs.large_pairs(self.complexes, self.work / f"pairs-{count}", count)
+            decoding = timed(sys.executable, "-c", DECODE, pairs)
+            show(f"Decoding {2 * count} frames on one core", decoding)
+            show("expansion", ours("expansion", model, pairs, "--out", f"{pairs}-command"), decoding)
+            show(
+                "imaging.expansion()", called("expansion", model, pairs, out=Path(f"{pairs}-call")), decoding
+            )
+
+    def commands(self) -> None:
+        """On small and large inputs, each with its report, as a command and from Python."""
+        work, _ = self.work, (self.classifier, self.outliner)
+        classifier, outliner = work / "classifier", work / "outliner"
+        few, many = (inputs.copies(self.embryos, work / f"copies-{count}", count) for count in (1, 50))
+        one, forty = (inputs.large_complexes(self.complexes, work / f"frames-{n}", n) for n in (1, 40))
+        jobs: dict[str, tuple[object, ...]] = {
+            "cv experiment=fast": (self.embryos, "experiment=fast"),
+            "compare, two runs": (classifier, work / "job-0"),
+            "predict, 1 embryo": (classifier, few),
+            "predict, 50 embryos": (classifier, many),
+            "predict, 1 large frame": (outliner, one / "images"),
+            "predict, 40 large frames": (outliner, forty / "images"),
+            "train on 40 large frames, one epoch": (forty, "task=cumulus", "trainer.epochs=1"),
+            "explain, 1 embryo": (classifier, few),
+            "agreement, 50 subjects": (inputs.ratings(work / "few.csv", 50),),
+            "agreement, 5,000 subjects": (inputs.ratings(work / "many.csv", 5000),),
+        }
+        for number, (name, words) in enumerate(jobs.items()):
+            command = name.split()[0].rstrip(",")
+            show(name, ours(command, *words, "--out", work / f"job-{number}"))
+            show("The same from Python", called(command, *words, out=work / f"call-{number}"))
 
     def scale(self) -> None:
         """With a tiny backbone, so that all around the network shows."""
@@ -120,10 +144,12 @@ class Benchmarks:
             "model.locate=false",
             "trainer.epochs=1",
         ]
+        frozen = ["model.size=42", "model.stage=1", "model.locate=false"]
         for count in (2_500, 25_000):
             table, run = inputs.blotches(self.work / f"many-{count}", count), self.work / f"run-{count}"
             show(f"check, {count:,} images", ours("check", table))
             show(f"train, one epoch, {count:,} images", ours("train", table, *tiny, "--out", run))
+            show(f"train, frozen, {count:,} images", ours("train", table, *frozen, "--out", f"{run}-frozen"))
             show(
                 f"predict, {count:,} images", ours("predict", run, table, "--out", self.work / f"all-{count}")
             )

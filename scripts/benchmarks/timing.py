@@ -2,12 +2,18 @@
 
 import json
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
+
+GPU = bool(shutil.which("nvidia-smi"))
 
 
 @dataclass
@@ -36,8 +42,29 @@ def ours(*words: object, status: int = 0) -> Timed:
     return timed(sys.executable, "-m", "imaging", *words, status=status)
 
 
+def called(function: str, *words: object, out: Path) -> Timed:
+    """The Python function, in a new interpreter."""
+    code = f"import imaging, sys; imaging.{function}(*sys.argv[2:], out=sys.argv[1])"
+    return timed(sys.executable, "-c", code, out, *words)
+
+
 def alternative(script: str, *words: object) -> Timed:
     return timed(sys.executable, Path(__file__).parent / "alternatives" / f"{script}.py", *words)
+
+
+def with_gpu_load(run: Callable[[], Timed]) -> Timed:
+    """Adds the first GPU's median load, from when it starts to work."""
+    if not GPU:
+        return run()
+    query = ["--id=0", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=250"]
+    with subprocess.Popen(["nvidia-smi", *query], stdout=subprocess.PIPE, text=True) as watcher:
+        try:
+            result = run()
+        finally:
+            watcher.terminate()
+        loads = [int(word) for word in watcher.communicate()[0].split() if word.isdigit()]
+    result.figures["GPU busy %"] = statistics.median([*dropwhile(lambda load: not load, loads)] or [0])
+    return result
 
 
 def show(name: str, result: Timed, against: Timed | None = None) -> None:

@@ -48,7 +48,7 @@ def test_one_image_is_cut_and_pasted_as_in_a_batch(channels, size):
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 30])
-def test_side_by_side_keeps_the_order_and_gives_the_threads_back(count):
+def test_side_by_side_keeps_the_order_and_gives_the_threads_back(count, four_threads):
     threads = torch.get_num_threads()
     assert list(side_by_side(lambda number: -number, range(count))) == [-number for number in range(count)]
     with pytest.raises(ZeroDivisionError):

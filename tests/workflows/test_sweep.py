@@ -17,8 +17,8 @@ def test_validation_chooses_and_only_the_winner_meets_the_test_set(
 ):
     from imaging.training.classification import HeadFitter
 
-    extracted, extract = [], HeadFitter._plain_features
-    monkeypatch.setattr(HeadFitter, "_plain_features", lambda self: extracted.append(1) or extract(self))
+    extracted, extract = [], HeadFitter._view_features
+    monkeypatch.setattr(HeadFitter, "_view_features", lambda *args: extracted.append(1) or extract(*args))
     sweep = imaging.train(embryos, *recipes["head"], "loss.l2=1e5,3,-1,1e4", multirun=True, out=tmp_path)
     trials = rows(sweep / "trials.csv")
     assert [row["status"] for row in trials] == ["done", "done", "failed", "done"]

@@ -252,6 +252,20 @@ def test_the_pretrained_segmenter_learns(complexes, tmp_path):
 def test_a_model_trained_on_cuda_predicts_the_same_on_the_cpu(recipe, recipes, data, tmp_path):
     run = imaging.train(data[recipe], *recipes[recipe], out=tmp_path)
     assert "device: CUDA" in (run / "config.yaml").read_text(encoding="utf-8")
-    pixels = [images.read_image(next(data[recipe].parent.glob("images/*")))]
-    first, second = (imaging.open_model(run, device).run(pixels)[0] for device in ("cpu", "cuda"))
+    pixels = [images.read_image(path) for path in sorted(data[recipe].parent.glob("images/*"))[:3]]
+    first, second = (imaging.open_model(run, device).run(pixels)[-1] for device in ("cpu", "cuda"))
     assert all(np.abs(first[name].astype(float) - second[name]).mean() < 1e-2 for name in first)
+
+
+@pytest.mark.parametrize(("recipe", "column"), [("head", "p_3"), ("cumulus", "area_px")])
+def test_images_side_by_side_repeat_and_give_what_each_gives_alone(
+    recipe, column, recipes, embryos, complexes, tmp_path, rows, four_threads
+):
+    data = complexes if recipe == "cumulus" else embryos
+    runs = [imaging.train(data, *recipes[recipe], "trainer.device=cpu", out=tmp_path / name) for name in "ab"]
+    assert (runs[0] / "predictions.csv").read_bytes() == (runs[1] / "predictions.csv").read_bytes()
+    model = imaging.open_model(runs[0], "cpu")
+    for row in rows(imaging.predict(runs[0], data, out=tmp_path / "all", device="cpu") / "predictions.csv"):
+        alone = model.predict(data.parent / row["image"])
+        expected = alone.area_px or 0 if recipe == "cumulus" else alone.probabilities["3"]
+        assert float(row[column] or 0) == pytest.approx(expected, rel=1e-3, abs=1e-5)
