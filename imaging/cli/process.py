@@ -9,7 +9,7 @@ import sys
 
 from imaging.cli.main import main
 
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
 
 def tune() -> None:
@@ -21,7 +21,7 @@ def tune() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(M_TRIM_THRESHOLD, 256 * 2**20)
-        libc.mallopt(M_TOP_PAD, 64 * 2**20)  # the same for other threads
+        libc.mallopt(M_ARENA_MAX, 1)  # so that threads reuse what training has freed
 
 
 def run() -> None:

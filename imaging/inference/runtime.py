@@ -1,6 +1,7 @@
 """Runs an exported model with ONNX Runtime, without torch."""
 
 import hashlib
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -33,19 +34,19 @@ def load_export(path: Path, device: str = "auto") -> Model:
             f"{path} is damaged or changed, or was not written by imaging export. Export it again."
         )
     onnxruntime.disable_telemetry_events()  # in case it was imported before imaging
-    options = onnxruntime.SessionOptions()
-    # Its threads help with one image, but must not hold a core while several are under way.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         # From bytes, so that the file cannot name other files to load.
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors have no common base
         raise UserError(f"{path} cannot be loaded ({error}). Upgrade onnxruntime and imaging.") from None
     spec = ModelSpec.parse(session.get_modelmeta().custom_metadata_map.get(SPEC_KEY, ""), path)
     names = [output.name for output in session.get_outputs()]
+    turn = threading.Lock()  # each run takes all cores
 
     def run(images: list[np.ndarray]) -> list[Outputs]:
-        results = (session.run(None, {INPUT: np.stack([*map(to_rgb, batch)])}) for batch in stackable(images))
+        batches = [np.stack([*map(to_rgb, batch)]) for batch in stackable(images)]
+        with turn:
+            results = [session.run(None, {INPUT: batch}) for batch in batches]
         return [
             dict(zip(names, row, strict=True)) for outputs in results for row in zip(*outputs, strict=True)
         ]
