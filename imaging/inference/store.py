@@ -57,9 +57,8 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
             pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
         )
 
-    batch = (
-        device.batch // 4 if isinstance(pipeline, Outliner) else device.batch
-    )  # it looks several times at each
+    # An outliner looks at each image several times.
+    batch = device.batch // 4 if isinstance(pipeline, Outliner) else device.batch
     return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, side_by_side)
 
 

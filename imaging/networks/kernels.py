@@ -61,8 +61,8 @@ class ThroughOneDnn(TorchFunctionMode):
             self.packed[weight] = onednn._reorder_linear_weight(weight, USUAL_ROWS)
         if weight not in self.before_gelu:
             return _product(inputs, self.packed[weight], bias)
-        outputs = onednn._linear_pointwise.default(inputs, self.packed[weight], bias, "gelu", [], "none")
-        outputs.after_gelu = True
+        outputs = _product(inputs, self.packed[weight], bias, "gelu")
+        outputs.after_gelu = True  # type: ignore[attr-defined]
         return outputs
 
     def _convolution(
@@ -91,8 +91,8 @@ def _is_layer(args: Any) -> bool:
     )
 
 
-def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return onednn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none") -> Tensor:
+    return onednn._linear_pointwise.default(inputs, weight, bias, activation, [], "none")  # not approximated
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:

@@ -253,8 +253,9 @@ def test_a_model_trained_on_cuda_predicts_the_same_on_the_cpu(recipe, recipes, d
     run = imaging.train(data[recipe], *recipes[recipe], out=tmp_path)
     assert "device: CUDA" in (run / "config.yaml").read_text(encoding="utf-8")
     pixels = [images.read_image(path) for path in sorted(data[recipe].parent.glob("images/*"))[:3]]
-    first, second = (imaging.open_model(run, device).run(pixels)[-1] for device in ("cpu", "cuda"))
-    assert all(np.abs(first[name].astype(float) - second[name]).mean() < 1e-2 for name in first)
+    on_cpu, on_cuda = (imaging.open_model(run, device).run(pixels) for device in ("cpu", "cuda"))
+    for first, second in zip(on_cpu, on_cuda, strict=True):
+        assert all(np.abs(first[name].astype(float) - second[name]).mean() < 1e-2 for name in first)
 
 
 @pytest.mark.parametrize(("recipe", "column"), [("head", "p_3"), ("cumulus", "area_px")])
