@@ -9,25 +9,25 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import PathLike
-from imaging.settings import Settings
 
 if TYPE_CHECKING:
-    from imaging.cli.config import configure
     from imaging.clinical.outcome.predict import outcome_predict
     from imaging.clinical.outcome.serve import outcome_serve
+    from imaging.config.compose import configure
     from imaging.inference.opening import open_model
-    from imaging.workflows.agreement import agreement
-    from imaging.workflows.compare import compare
-    from imaging.workflows.ensemble import ensemble
-    from imaging.workflows.evaluate import evaluate
-    from imaging.workflows.expansion import expansion
-    from imaging.workflows.explain import explain
-    from imaging.workflows.export import export
-    from imaging.workflows.frames import frames
-    from imaging.workflows.predict import predict
-    from imaging.workflows.train import Method
+    from imaging.runs.ensemble import ensemble
+    from imaging.runs.evaluate import evaluate
+    from imaging.runs.explain import explain
+    from imaging.runs.export import export
+    from imaging.runs.predict import predict
+    from imaging.runs.train import Method
+    from imaging.studies.agreement.study import agreement
+    from imaging.studies.comparison.compare import compare
+    from imaging.studies.expansion.study import expansion
+    from imaging.studies.timelapse.frames import frames
 
 # Or importing these libraries would call out to the network.
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", ORT_DISABLE_TELEMETRY="1")
@@ -64,17 +64,21 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'imaging' has no attribute '{name}'")
     homes = {
-        "configure": "cli.config",
+        "agreement": "studies.agreement.study",
+        "compare": "studies.comparison.compare",
+        "expansion": "studies.expansion.study",
+        "frames": "studies.timelapse.frames",
+        "configure": "config.compose",
         "open_model": "inference.opening",
         "outcome_predict": "clinical.outcome.predict",
         "outcome_serve": "clinical.outcome.serve",
     }
-    return getattr(import_module(f"imaging.{homes.get(name, f'workflows.{name}')}"), name)
+    return getattr(import_module(f"imaging.{homes.get(name, f'runs.{name}')}"), name)
 
 
 def check(data: PathLike, *overrides: str, **options: Any) -> str:
     """Gives a summary of the data, or raises a UserError whose `problems` lists all that is wrong."""
-    from imaging.workflows.check import check
+    from imaging.runs.check import check
 
     return check(data, _settings(overrides, **options))
 
@@ -107,21 +111,21 @@ def _train(
     if multirun:
         if options.pop("settings", None):
             raise UserError("A sweep takes key=value words, not settings.")
-        from imaging.cli.multirun import plan_sweep
-        from imaging.workflows.sweep import sweep
+        from imaging.config.multirun import plan_sweep
+        from imaging.sweeps.sweep import sweep
 
         return sweep(data, plan_sweep(overrides, **options), out, method)
     settings = _settings(overrides, **options)
     if settings.sweep != Settings().sweep:
         raise UserError("The sweep settings have no effect on a single run. Add -m.")
-    from imaging.workflows.train import train
+    from imaging.runs.train import train
 
     return train(data, settings, out, method)
 
 
 def demo(out: PathLike | None = None) -> Path:
     """Trains, evaluates and predicts both tasks on drawn images. Returns the folder of its runs."""
-    from imaging.workflows.demo import demo
+    from imaging.runs.demo import demo
 
     return demo(_settings(["experiment=demo_blastocyst"]), _settings(["experiment=demo_cumulus"]), out)
 
@@ -130,9 +134,9 @@ def outcome_fit(
     data: PathLike, *overrides: str, target: str | None = None, out: PathLike | None = None, **sources: Any
 ) -> Path:
     """Fits and compares outcome models on a clinical table. Returns the run folder."""
-    from imaging.cli.config import compose_settings
     from imaging.clinical.outcome.fit import fit
     from imaging.clinical.outcome.settings import OutcomeSettings
+    from imaging.config.compose import compose_settings
 
     return fit(data, compose_settings(OutcomeSettings, overrides, **sources), target, out)
 
@@ -145,9 +149,9 @@ def graph(
     **sources: Any,
 ) -> Path:
     """Infers a dependency graph of the columns of a clinical table. Returns the run folder."""
-    from imaging.cli.config import compose_settings
     from imaging.clinical.graph.analysis import analyse
     from imaging.clinical.graph.settings import GraphSettings
+    from imaging.config.compose import compose_settings
 
     return analyse(data, compose_settings(GraphSettings, overrides, **sources), columns, out)
 
@@ -155,6 +159,6 @@ def graph(
 def _settings(overrides: Sequence[str], settings: Settings | None = None, **sources: Any) -> Settings:
     if settings and (overrides or any(sources.values())):
         raise UserError("Give key=value words or settings, not both. Pass the words to imaging.configure.")
-    from imaging.cli.config import configure
+    from imaging.config.compose import configure
 
     return settings or configure(*overrides, **sources)

@@ -9,8 +9,8 @@ from typing import Any
 import imaging
 from imaging.clinical.graph.settings import GraphSettings
 from imaging.clinical.outcome.settings import OutcomeSettings
+from imaging.config.settings import Settings
 from imaging.errors import UserError
-from imaging.settings import Settings
 
 DATA = "a table (CSV, TSV, xlsx) or a folder"
 MODEL = "a model folder, the run folder that holds it, or an exported .onnx file"
@@ -144,7 +144,7 @@ def _parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
 def _call(name: str, options: dict[str, Any]) -> None:
     rest = options.pop("rest", [])
     if options.pop("cfg", None):
-        from imaging.cli.config import compose_settings
+        from imaging.config.compose import compose_settings
 
         schema = {"outcome fit": OutcomeSettings, "graph": GraphSettings}.get(name, Settings)
         print(compose_settings(schema, rest, options["config_dir"], options["config"]).as_yaml(), end="")

@@ -11,9 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from imaging.clinical.cells import FULL_DATE, SUM, Amount, category_key, number_behind_date, parse_amount
-from imaging.clinical.settings import TableSettings, Words, listed
-from imaging.data.ratings import MAYBE_THOUSANDS, MISSING
-from imaging.data.tables import Row, Table, parse_number, read_table
+from imaging.clinical.settings import Overrides, TableSettings, listed
+from imaging.data.tables import MAYBE_THOUSANDS, MISSING, Row, Table, parse_number, read_table
 from imaging.errors import UserError, some, suggestion
 from imaging.files import PathLike
 
@@ -29,7 +28,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[^\w<>+%#]|_", "", unicodedata.normalize("NFC", name).casefold()) or name
 
 
-def parse_rules(rules: Words) -> list[tuple[str, str, str]]:
+def parse_rules(rules: Overrides) -> list[tuple[str, str, str]]:
     """Each `Age >= 35` as its column, operator and value."""
     parsed = []
     for rule in listed(rules):
@@ -150,7 +149,7 @@ class Cohort:
         values = {cell: amount.value for cell, amount in amounts.items()}
         return np.array([values.get(cell, np.nan) for cell in cells])
 
-    def matching(self, rules: Words) -> np.ndarray:
+    def matching(self, rules: Overrides) -> np.ndarray:
         """Which rows meet every rule. A missing value meets only `= missing`."""
         met = np.ones(len(self), bool)
         for name, sign, value in parse_rules(rules):

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from imaging.config.schema import one_of
 from imaging.errors import UserError
-from imaging.settings import one_of
 
 # A YAML list, or one piece of text, which needs no Hydra quoting. `listed` reads either.
-Words = Any
+Overrides = Any
 TABLE_TEXT_KEYS = ("table.filters", "table.missing", "table.blank", "table.rename")
 
 
@@ -15,15 +15,15 @@ TABLE_TEXT_KEYS = ("table.filters", "table.missing", "table.blank", "table.renam
 class TableSettings:
     """Goes under the key `table`, with TABLE_TEXT_KEYS among the schema's TEXT_KEYS."""
 
-    filters: Words = None  # Fresh cycle = 1; Age < 40; Egg source = Patient|Partner; AMH != missing
-    missing: Words = None  # 999 in every column; Age = 999|0 in one
-    blank: Words = None  # Live birth = 0: what an empty cell of that column means
-    rename: Words = None  # Alter = Age: a header, where the table has it, and the name to use
+    filters: Overrides = None  # Fresh cycle = 1; Age < 40; Egg source = Patient|Partner; AMH != missing
+    missing: Overrides = None  # 999 in every column; Age = 999|0 in one
+    blank: Overrides = None  # Live birth = 0: what an empty cell of that column means
+    rename: Overrides = None  # Alter = Age: a header, where the table has it, and the name to use
     excel_dates: str = one_of("stop", "repair", "missing")
     decimal: str = one_of("auto", "point", "comma")  # once it is set, the other mark separates thousands
 
 
-def listed(value: Words, separator: str = ";") -> list[str]:
+def listed(value: Overrides, separator: str = ";") -> list[str]:
     """The items of a list, of `[a, b]` or of `a; b`."""
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         import yaml

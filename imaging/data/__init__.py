@@ -1,1 +1,1 @@
-"""Readers, checks, splits, preprocessing and augmentation."""
+"""The readers of images, masks and tables; duplicates; splits."""

@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 import numpy as np
 
+from imaging.config.settings import SplitSettings
 from imaging.data.copies import connected
 from imaging.data.dataset import GROUP_COLUMNS, SPLIT_NAMES, Dataset
 from imaging.data.images import natural_order
 from imaging.data.tables import whole_number_text
 from imaging.errors import UserError, some
-from imaging.settings import SplitSettings
 
 DEFAULT_FOLDS = 5
 

@@ -30,6 +30,8 @@ MAX_BYTES = 200 * 2**20
 MAX_ROWS = 1_000_000
 MAX_TITLE_ROWS = 30
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "#div/0!"}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Grid = list[list[str]]

@@ -44,7 +44,7 @@ class Window(NamedTuple):
         ]
 
 
-def cut(pixels: np.ndarray, window: Window, size: int) -> np.ndarray:
+def crop_resize(pixels: np.ndarray, window: Window, size: int) -> np.ndarray:
     """The window's content at size × size. Outside the image, its edge pixels repeat."""
     inside, (rows, columns) = window.overlap(pixels.shape)
     margins = rows.start, window.height - rows.stop, columns.start, window.width - columns.stop

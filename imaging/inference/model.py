@@ -13,7 +13,8 @@ from imaging.errors import UserError
 from imaging.files import PathLike
 from imaging.inference.results import DECODERS, Outputs
 from imaging.inference.spec import ModelSpec
-from imaging.progress import THREADS, batches, progress, read_ahead
+from imaging.parallel import THREADS, batches, thread_map
+from imaging.progress import progress
 
 BATCH_PIXELS = 40_000_000
 
@@ -24,7 +25,7 @@ class Model:
     run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of any sizes, on any thread
     device: str = "CPU"
     batch: int = 1
-    spread: Callable[[Callable, Iterable], Iterator] = read_ahead  # the `map` for work that calls `run`
+    spread: Callable[[Callable, Iterable], Iterator] = thread_map  # the `map` for work that calls `run`
 
     def predict(self, image: PathLike | np.ndarray) -> Any:
         """One image: a file, or 8-bit grey or RGB pixels."""

@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+from imaging.config.schema import value_problems
+from imaging.config.settings import Architecture, Preprocessing, Settings
 from imaging.data.copies import as_vectors
-from imaging.data.hierarchy import Hierarchy
 from imaging.errors import UserError
 from imaging.files import write_json
-from imaging.settings import Architecture, Preprocessing, Settings, value_problems
+from imaging.tasks.classification.hierarchy import Hierarchy
 
 FORMAT_VERSION = 1
 Part = TypeVar("Part", Architecture, Preprocessing)

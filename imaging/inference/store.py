@@ -16,15 +16,15 @@ from imaging.inference.results import Outputs
 from imaging.inference.spec import ModelSpec, member_folders
 from imaging.networks.backbones import RANDOM, Start
 from imaging.networks.classifier import Classifier
-from imaging.networks.device import Device, side_by_side
-from imaging.networks.grader import Grader
-from imaging.networks.outliner import Outliner
+from imaging.networks.device import Device, parallel_map
 from imaging.networks.segmenter import Segmenter
-from imaging.networks.views import as_images
-from imaging.progress import batches
+from imaging.parallel import batches
+from imaging.tasks.classification.pipeline import ClassificationPipeline
+from imaging.tasks.segmentation.pipeline import SegmentationPipeline
+from imaging.transforms.geometry import as_images
 
 Network = Classifier | Segmenter
-Pipeline = Grader | Outliner
+Pipeline = ClassificationPipeline | SegmentationPipeline
 
 
 def build_network(spec: ModelSpec, start: Start = RANDOM) -> Network:
@@ -38,8 +38,10 @@ def build_pipeline(members: Sequence[tuple[ModelSpec, Any]]) -> Pipeline:
     specs, networks = (list(part) for part in zip(*members, strict=True))
     if classes := specs[0].classes:
         calibrations = [spec.calibration for spec in specs]
-        return Grader(networks, calibrations, specs[0].preprocessing, classes.membership).eval()
-    return Outliner(networks, specs[0].preprocessing).eval()
+        return ClassificationPipeline(
+            networks, calibrations, specs[0].preprocessing, classes.membership
+        ).eval()
+    return SegmentationPipeline(networks, specs[0].preprocessing).eval()
 
 
 def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
@@ -51,15 +53,15 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
         # On the CPU, a cut is quicker for one image at a time.
         groups = stackable(pictures) if device.kind == "cuda" else batches(pictures, 1)
         images = (as_images(group).to(device.kind) for group in groups)
-        if isinstance(pipeline, Outliner):
+        if isinstance(pipeline, SegmentationPipeline):
             return [outputs for batch in images for outputs in by_image(pipeline(batch))]
         return by_image(
             pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
         )
 
     # An outliner looks at each image several times.
-    batch = device.batch // 4 if isinstance(pipeline, Outliner) else device.batch
-    return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, side_by_side)
+    batch = device.batch // 4 if isinstance(pipeline, SegmentationPipeline) else device.batch
+    return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, parallel_map)
 
 
 def by_image(outputs: dict[str, torch.Tensor]) -> list[Outputs]:

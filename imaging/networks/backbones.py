@@ -10,9 +10,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from imaging.config.settings import PLAIN
 from imaging.errors import UserError, some, suggestion
-from imaging.networks.views import box_mean
-from imaging.settings import PLAIN
+from imaging.transforms.geometry import box_mean
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from imaging.config.settings import PLAIN, Architecture, Preprocessing
 from imaging.networks.backbones import RANDOM, Normalise, Start, building, weights_metadata
-from imaging.networks.views import radial_distance, turn
-from imaging.settings import PLAIN, Architecture, Preprocessing
+from imaging.transforms.geometry import radial_distance, turn
 
 CACHED_PIXELS = 400_000  # a larger batch outgrows the processor's cache, and is slower
 

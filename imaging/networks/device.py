@@ -12,7 +12,7 @@ import torch
 
 from imaging.errors import UserError
 from imaging.networks.kernels import quick_products
-from imaging.progress import THREADS, Item, Result, read_ahead
+from imaging.parallel import THREADS, Item, Result, thread_map
 
 _GPU_TURN = threading.RLock()
 
@@ -24,7 +24,7 @@ def _on_gpu() -> Iterator[None]:
         yield
 
 
-def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """An ordered `map` that gives each core an item of its own. Layers are too small to share out well."""
     cores, items = torch.get_num_threads(), iter(items)
     first = list(islice(items, cores // math.ceil(cores / THREADS)))
@@ -33,7 +33,7 @@ def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         return
     try:
         share = partial(torch.set_num_threads, cores // len(first))
-        yield from read_ahead(function, chain(first, items), len(first), share)
+        yield from thread_map(function, chain(first, items), len(first), share)
     finally:
         torch.set_num_threads(cores)  # or later threads would inherit the share
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from imaging.settings import LossSettings
+from imaging.config.settings import LossSettings
 
 
 class Objective(nn.Module):

@@ -5,9 +5,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from imaging.config.settings import PLAIN, Architecture, Preprocessing
 from imaging.networks.backbones import RANDOM, Normalise, Start, building
-from imaging.networks.views import turn
-from imaging.settings import PLAIN, Architecture, Preprocessing
+from imaging.transforms.geometry import turn
 
 
 class Segmenter(nn.Module):

@@ -11,9 +11,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from tqdm import tqdm
 
+from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import atomically
-from imaging.settings import Settings
 from imaging.training.module import TrainingModule
 
 History = list[dict[str, float]]

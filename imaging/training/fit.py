@@ -21,12 +21,12 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from torch import nn
 
+from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import atomically
 from imaging.networks.device import Device
 from imaging.networks.losses import Objective
 from imaging.progress import progress
-from imaging.settings import Settings
 from imaging.training.callbacks import Advance, Epochs, History, SaveProgress
 from imaging.training.data import DataModule, Examples
 from imaging.training.module import TrainingModule

@@ -11,19 +11,19 @@ import numpy as np
 import torch
 from torch import nn
 
+from imaging.config.settings import Settings
 from imaging.data.splits import Partition
 from imaging.errors import UserError
 from imaging.inference.spec import ModelSpec, find_model
 from imaging.inference.store import Network, build_network, read_weights
 from imaging.networks.backbones import RANDOM, Start
 from imaging.networks.device import Device
-from imaging.settings import Settings
 from imaging.training.callbacks import History
 from imaging.training.fit import Lesson, fit
 
 
 @dataclass
-class Learnt:
+class FoldResult:
     spec: ModelSpec
     network: Network
     history: list[dict[str, Any]]
@@ -63,7 +63,7 @@ class Learner(ABC):
         """The model's description, with what is measured on the training side."""
         return self.spec
 
-    def learn(self, partition: Partition, run: Path, watch: Callable[[History], None]) -> Learnt:
+    def learn(self, partition: Partition, run: Path, watch: Callable[[History], None]) -> FoldResult:
         """Validation rounds choose the epoch and the calibration. The test images play no part.
 
         `watch` sees the epochs of the first round.
@@ -97,7 +97,7 @@ class Learner(ABC):
         network = rounds[0][0]
         if self.settings.trainer.refit:
             network = teach("refit", partition.train[:0], statistics.median_high(kept_epochs))
-        return Learnt(self.finish(network, partition.train, rounds), network, history, rounds)
+        return FoldResult(self.finish(network, partition.train, rounds), network, history, rounds)
 
     def _copy_weights(self, folder: Path) -> None:
         if ModelSpec.read(folder).members:

@@ -7,8 +7,8 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from imaging.config.settings import Settings
 from imaging.networks.losses import Objective
-from imaging.settings import Settings
 
 LBFGS_ITERATIONS = 6  # an epoch
 WARM_UP = 0.05  # of all steps

@@ -19,9 +19,9 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from imaging.cli.config import compose_settings
 from imaging.clinical.cells import parse_amount
 from imaging.clinical.outcome.settings import OutcomeSettings
+from imaging.config.compose import compose_settings
 
 SETTINGS = compose_settings(OutcomeSettings, ["experiment=hfea"])
 CATEGORIES = ["Patient ethnicity"]

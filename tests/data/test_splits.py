@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
+from imaging.config.settings import SplitSettings
 from imaging.data.dataset import Dataset, Sample
 from imaging.data.splits import Splitter, assign_folds, independent_units
-from imaging.settings import SplitSettings
 
 
 def dataset(**columns):

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
-from imaging.evaluation.calibration import fit_temperature, softmax
 from imaging.evaluation.classification import auc, level_metrics, roc_curve
 from imaging.evaluation.intervals import Bootstrap, clopper_pearson
+from imaging.tasks.classification.calibration import fit_temperature, softmax
 
 
 def test_the_papers_intervals():

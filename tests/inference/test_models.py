@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import imaging
-from imaging.data.hierarchy import Hierarchy
-from imaging.evaluation.segmentation import dice
 from imaging.inference.results import classification
 from imaging.inference.spec import ModelSpec
+from imaging.tasks.classification.hierarchy import Hierarchy
+from imaging.tasks.segmentation.metrics import dice
 
 
 def test_the_coarse_call_comes_from_the_sums():

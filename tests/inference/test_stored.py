@@ -7,7 +7,7 @@ import pytest
 
 import imaging
 from imaging.data.images import read_image
-from imaging.evaluation.segmentation import dice
+from imaging.tasks.segmentation.metrics import dice
 
 STORED = Path(__file__).parent / "format-1"
 

@@ -5,9 +5,9 @@ import timm
 import torch
 from torch.nn.functional import avg_pool2d
 
-from imaging.networks.device import side_by_side
+from imaging.networks.device import parallel_map
 from imaging.networks.kernels import ThroughOneDnn
-from imaging.networks.views import box_mean, cut, paste
+from imaging.transforms.geometry import box_mean, crop_resize, paste
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -41,8 +41,8 @@ def test_one_image_is_cut_and_pasted_as_in_a_batch(channels, size):
     for window in torch.rand(100, 1, 4) * torch.tensor([220, 160, 600, 100]) + torch.tensor(
         [-110, -80, 8, 8]
     ):
-        together = cut(images, window.expand(2, -1), size)
-        torch.testing.assert_close(cut(image, window, size), together[:1], atol=0.01, rtol=0)
+        together = crop_resize(images, window.expand(2, -1), size)
+        torch.testing.assert_close(crop_resize(image, window, size), together[:1], atol=0.01, rtol=0)
         back = paste(together, window.expand(2, -1), images, -1)
         torch.testing.assert_close(paste(together[:1], window, image, -1), back[:1], atol=0.01, rtol=0)
 
@@ -50,8 +50,8 @@ def test_one_image_is_cut_and_pasted_as_in_a_batch(channels, size):
 @pytest.mark.parametrize("count", [0, 1, 2, 30])
 def test_side_by_side_keeps_the_order_and_gives_the_threads_back(count, four_threads):
     threads = torch.get_num_threads()
-    assert list(side_by_side(lambda number: -number, range(count))) == [-number for number in range(count)]
+    assert list(parallel_map(lambda number: -number, range(count))) == [-number for number in range(count)]
     with pytest.raises(ZeroDivisionError):
-        list(side_by_side(lambda number: 1 / number, range(count, -1, -1)))
+        list(parallel_map(lambda number: 1 / number, range(count, -1, -1)))
     with ThreadPoolExecutor(1) as later:
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads

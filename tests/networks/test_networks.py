@@ -4,12 +4,12 @@ import torch
 from safetensors.torch import save_file
 
 import imaging
+from imaging.config.settings import Architecture, LossSettings, Preprocessing
 from imaging.inference.spec import ModelSpec
 from imaging.networks.backbones import Start
 from imaging.networks.classifier import Classifier
 from imaging.networks.losses import DiceLoss, HierarchicalLoss
 from imaging.networks.segmenter import Segmenter
-from imaging.settings import Architecture, LossSettings, Preprocessing
 
 MEMBERSHIP = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1], [0, 1]])
 

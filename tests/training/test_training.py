@@ -4,10 +4,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import imaging
+from imaging.config.settings import Architecture
 from imaging.networks.classifier import Head
 from imaging.networks.device import Device
 from imaging.networks.losses import HierarchicalLoss
-from imaging.settings import Architecture
 from imaging.training.data import BatchRequests, Examples
 from imaging.training.fit import Lesson, fit
 

@@ -14,7 +14,7 @@ from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import write_report
 from imaging.files import PathLike, write_json, write_text
-from imaging.outputs import choose_output, claim_output
+from imaging.runs.outputs import choose_output, claim_output
 
 log = logging.getLogger(__name__)
 

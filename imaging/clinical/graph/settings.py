@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from imaging.clinical.settings import TABLE_TEXT_KEYS, TableSettings, Words, listed
-from imaging.settings import Schema, between, one_of
+from imaging.clinical.settings import TABLE_TEXT_KEYS, Overrides, TableSettings, listed
+from imaging.config.schema import Schema, between, one_of
 
 
 @dataclass
@@ -12,7 +12,7 @@ class RowSettings:
     group: str | None = None  # by default the column `group` or `patient`; `none` for no column
     group_pattern: str | None = None  # the part of a cell that names the group
     one_per_group: bool = False
-    at_most: Words = None  # MII <= Eggs: leaves out the rows that break it
+    at_most: Overrides = None  # MII <= Eggs: leaves out the rows that break it
     incomplete: str = one_of("condition", "drop")
 
 
@@ -36,7 +36,7 @@ class TransferSettings:
     heartbeats: str | None = None
     embryos: str | None = None  # where a row is a cycle
     cycle: str | None = None  # where a row is an embryo
-    inputs: Words = None
+    inputs: Overrides = None
     most: int = between(4, 1, 8)
     cycle_term: bool = True
     twinning: bool = True
@@ -46,8 +46,8 @@ class TransferSettings:
 class EggSettings:
     count: str | None = None
     mature: str | None = None
-    given: Words = None
-    hormones: Words = None
+    given: Overrides = None
+    hormones: Overrides = None
     trim: float = between(0.0, 0, 0.5)
 
 
@@ -62,8 +62,8 @@ class GraphSettings(Schema):
         *("eggs.count", "eggs.mature", "eggs.given", "eggs.hormones"),
     )
 
-    columns: Words = None
-    tiers: Words = None  # Age, AMH; FSH; Eggs, MII: earliest first
+    columns: Overrides = None
+    tiers: Overrides = None  # Age, AMH; FSH; Eggs, MII: earliest first
     table: TableSettings = field(default_factory=TableSettings)
     rows: RowSettings = field(default_factory=RowSettings)
     independence: IndependenceSettings = field(default_factory=IndependenceSettings)

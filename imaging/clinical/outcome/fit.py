@@ -27,7 +27,7 @@ from imaging.data.tables import write_rows, write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import counted, with_interval, write_report
 from imaging.files import PathLike, atomically, plain, write_json, write_text
-from imaging.outputs import choose_output, claim_output
+from imaging.runs.outputs import choose_output, claim_output
 
 log = logging.getLogger(__name__)
 FEWEST_IN_BIN = 20  # for the model to remember that bin's rate

@@ -16,12 +16,12 @@ from imaging.clinical.outcome.predictions import write_predictions
 from imaging.clinical.outcome.settings import ImageSettings
 from imaging.clinical.outcome.store import load_model
 from imaging.clinical.settings import TableSettings, listed
+from imaging.config.schema import value_problems
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import counted
 from imaging.files import PathLike
-from imaging.outputs import choose_output, claim_output
-from imaging.settings import value_problems
+from imaging.runs.outputs import choose_output, claim_output
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from imaging.clinical.extra import require
 from imaging.clinical.outcome.inputs import OTHER, Input
 from imaging.clinical.outcome.model import BEST, LIMIT, OutcomeModel
 from imaging.clinical.outcome.store import load_model
-from imaging.data.ratings import MAYBE_THOUSANDS
+from imaging.data.tables import MAYBE_THOUSANDS
 from imaging.errors import UserError
 from imaging.files import PathLike
 

@@ -5,8 +5,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from imaging.clinical.settings import TABLE_TEXT_KEYS, TableSettings, Words, listed
-from imaging.settings import Schema, between, one_of
+from imaging.clinical.settings import TABLE_TEXT_KEYS, Overrides, TableSettings, listed
+from imaging.config.schema import Schema, between, one_of
 
 MODELS = ("logistic", "random_forest", "svm", "xgboost", "lvq")
 LVQ_VARIANTS = ("lvq1", "lvq2.1", "lvq3", "olvq1")
@@ -75,8 +75,8 @@ class FoldSettings:
 @dataclass
 class HeldOutSettings:
     table: str | None = None
-    filters: Words = None  # for that table, in place of table.filters
-    rows: Words = None  # Year = 2018
+    filters: Overrides = None  # for that table, in place of table.filters
+    rows: Overrides = None  # Year = 2018
     fraction: float = between(0.0, 0, 0.5)
     shared_patients: str = one_of("stop", "drop", "distinct")
 
@@ -86,7 +86,7 @@ class ImageSettings:
     table: str | None = None
     id: str = "image"  # in the clinical table
     key: str | None = None  # in the predictions; by default the same name, or else `image`
-    columns: Words = None
+    columns: Overrides = None
     combine: str = one_of("stop", "mean", "max")
 
 
@@ -103,10 +103,10 @@ class OutcomeSettings(Schema):
 
     target: str | None = None
     positive: str | None = None
-    features: Words = None
-    exclude: Words = None
-    categorical: Words = None
-    allow: Words = None
+    features: Overrides = None
+    exclude: Overrides = None
+    categorical: Overrides = None
+    allow: Overrides = None
     age: str | None = None
     group: str | None = None
     group_pattern: str | None = None
@@ -115,7 +115,7 @@ class OutcomeSettings(Schema):
     test: HeldOutSettings = field(default_factory=HeldOutSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
     split: FoldSettings = field(default_factory=FoldSettings)
-    models: Words = ", ".join(MODELS)
+    models: Overrides = ", ".join(MODELS)
     tune_by: str = one_of("log_loss", "auc", "accuracy")
     threshold: float | None = None
     bootstraps: int = between(30, 5, 1000)

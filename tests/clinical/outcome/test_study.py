@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from imaging.cli.config import compose_settings
 from imaging.clinical.outcome.images import PREFIX
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import read_study
+from imaging.config.compose import compose_settings
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 

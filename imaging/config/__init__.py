@@ -1,0 +1,1 @@
+"""The settings' schema and their composition. Nothing else imports Hydra."""

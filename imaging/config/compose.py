@@ -1,0 +1,136 @@
+"""Composes typed settings from `conf/` and Hydra overrides."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from imaging.config.schema import Schema
+from imaging.config.settings import Settings
+from imaging.errors import UserError, suggestion
+from imaging.files import PathLike
+
+Chosen = TypeVar("Chosen", bound=Schema)
+
+
+def configure(
+    *overrides: str, config_dir: PathLike | None = None, config: PathLike | None = None
+) -> Settings:
+    """The settings that these `key=value` words give on the command line.
+
+    `config_dir` adds a folder of your own groups. `config` starts from a run's config.yaml.
+    """
+    return compose_settings(Settings, overrides, config_dir, config)
+
+
+def compose_settings(
+    schema: type[Chosen],
+    overrides: Sequence[str],
+    config_dir: PathLike | None = None,
+    config: PathLike | None = None,
+) -> Chosen:
+    check_keys(schema, overrides)
+    words = [_quote_text(schema, word) for word in overrides]
+    # `experiment=qiu` picks from the group of that name beside the command's own file.
+    if folder := schema.CONFIG.rpartition("/")[0]:
+        words = [
+            f"{folder}/{key_of(word)}@{word}" if key_of(word) in schema.GROUPS else word for word in words
+        ]
+    if config_dir:
+        if not Path(config_dir).is_dir():
+            raise UserError(f"--config-dir: {config_dir} is not a folder. Check the path.")
+        words.append(f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).resolve()}')}]")
+    with composing(schema):
+        ConfigStore.instance().store("imaging_schema", schema)
+        if config:
+            ConfigStore.instance().store("imaging_stored", _read_stored(schema, Path(config), overrides))
+        settings = OmegaConf.to_object(compose("imaging_stored" if config else schema.CONFIG, words))
+    assert isinstance(settings, schema)
+    settings.validate()
+    return settings
+
+
+@contextmanager
+def composing(schema: type[Schema]) -> Iterator[None]:
+    """Works inside a caller's own Hydra application too, and leaves it as it was."""
+    state = GlobalHydra.instance()
+    callers, state.hydra = state.hydra, None
+    try:
+        with initialize_config_module("imaging.conf", version_base="1.3"):
+            yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise UserError(_explain(schema, error)) from None
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def _read_stored(schema: type[Schema], path: Path, overrides: Sequence[str]) -> Any:
+    if groups := [word for word in overrides if key_of(word) in schema.GROUPS]:
+        raise UserError(
+            f"With --config, change single keys such as seed=1, not the whole group in '{groups[0]}'."
+        )
+    stored = yaml.safe_load(path.read_bytes()) if path.is_file() else None
+    if not isinstance(stored, dict):
+        raise UserError(f"--config: {path} is not a run's config.yaml. Check the path.")
+    stored.pop("provenance", None)
+    return OmegaConf.merge(OmegaConf.structured(schema), stored)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _unknown_key(schema: type[Schema], key: str) -> str:
+    known = [*schema().flat(), *schema.GROUPS]
+    same_ending = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
+    hint = f" Did you mean '{same_ending[0]}'?" if same_ending else suggestion(key, known)
+    return f"There is no setting '{key}'.{hint or ' --cfg job lists them all.'}"
+
+
+def check_keys(schema: type[Schema], overrides: Sequence[str]) -> None:
+    known = {*schema().flat(), *schema.GROUPS}
+    problems = [
+        _unknown_key(schema, key_of(word)) if "=" in word else f"'{word}' is not a key=value setting."
+        for word in overrides
+        if "=" not in word or not (key_of(word) in known or key_of(word).startswith(schema.OPEN_KEYS))
+    ]
+    if problems:
+        raise UserError(*problems)
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _quote_text(schema: type[Schema], override: str) -> str:
+    """Spares people Hydra's quoting rules where the value is a path or a sentence."""
+    key, _, value = override.partition("=")
+    needs_quotes = key in schema.TEXT_KEYS and value != "null" and value[:1] not in "'\""
+    return f"{key}={quoted(value)}" if needs_quotes else override
+
+
+def _explain(schema: type[Schema], error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        hint = suggestion(name, error.options)
+        return f"There is no {group} '{name}'.{hint} Choose from: {', '.join(error.options)}."
+    text = f"{error}\n{error.__cause__ or ''}"
+    if "weep" in text and "--multirun" in text:
+        return "Several values for one setting make a sweep. Add -m."
+    key = re.search(r"full_key: (\S+)", text)
+    if key and re.search(r"Key '.*' (is )?not in", text):
+        return _unknown_key(schema, key[1])
+    lines = (
+        line.strip() for line in text.splitlines() if not re.match(r"\s*(full_key|\w+_type|See http)", line)
+    )
+    return f"The settings are not valid: {' '.join(dict.fromkeys(filter(None, lines)))}"

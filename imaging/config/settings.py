@@ -1,0 +1,173 @@
+"""The typed schema of a run. `conf/` fills it in, and docs/configuration.md explains each key."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from imaging.config.schema import Schema, between, one_of
+
+PLAIN = "plain"  # in place of a timm name: the task's network from its paper, without pretraining
+
+
+@dataclass
+class TaskSettings:
+    name: str = "flat"
+    kind: str = one_of("classification", "segmentation")
+    hierarchy: dict[str, list[str]] = field(default_factory=dict)  # empty: the labels that the data has
+    grades: dict[str, str] = field(default_factory=dict)  # class to the pattern of its clinic grades
+    positive: str | None = None
+    critical: str | None = None
+    ordinal: bool = False
+
+
+@dataclass
+class Preprocessing:
+    size: int = between(224, 32, 2048)
+    colour: bool = False
+    locate: bool = True
+    normalise: str = one_of("contrast", "detail", "weights")
+
+
+@dataclass
+class Architecture:
+    backbone: str = "resnet18.a1_in1k"
+    pooling: str = one_of("native", "centre", "flatten")
+    stage: int = -1
+    span: int = between(1, 1, 48)  # stages up to that one, whose features are averaged
+    hidden: list[int] = field(default_factory=list)
+    dropout: float = between(0.0, 0, 0.95)
+    decoder: list[int] = field(default_factory=list)
+    widths: list[int] = field(default_factory=list)  # these four shape a plain classifier's blocks
+    kernels: list[int] = field(default_factory=list)
+    depth: int = between(1, 1, 50)
+    batch_norm: bool = True
+    test_views: int = between(2, 1, 8)
+
+
+@dataclass
+class ModelSettings(Preprocessing, Architecture):
+    kind: str = one_of("classification", "segmentation")
+    pretrained: bool = True
+    weights: str | None = None
+    frozen: bool = False
+    train_last: int = between(0, 0)  # layers of the backbone; 0 is all
+
+
+@dataclass
+class AugmentSettings:
+    views: int = between(1, 1, 256)
+    flips: bool = True
+    rotate: float = between(0.0, 0, 180)
+    scale: float = between(0.0, 0, 0.5)
+    shift: float = between(0.0, 0, 0.5)
+    gamma: float = between(0.0, 0, 0.9)
+    contrast: float = between(0.0, 0, 0.9)
+    blur: float = between(0.0, 0, 1)
+    noise: float = between(0.0, 0, 1)
+    bubbles: float = between(0.0, 0, 1)
+
+
+@dataclass
+class LossSettings:
+    cross_entropy: float = between(1.0, 0)
+    dice: float = between(1.0, 0)
+    coarse: float = between(0.0, 0)
+    label_smoothing: float = between(0.0, 0, 0.9)
+    l2: float = between(0.0, 0)
+
+
+@dataclass
+class OptimSettings:
+    name: str = one_of("adamw", "adam", "sgd", "lbfgs")
+    lr: float = between(1e-3, 1e-12)
+    backbone_lr_factor: float = between(1.0, 0)
+    weight_decay: float = between(0.0, 0)
+    momentum: float = between(0.9, 0, 0.999)
+    schedule: str = one_of("cosine", "constant", "step")
+    step_epochs: int = between(10, 1)
+    step_factor: float = between(0.5, 0, 1)
+
+
+@dataclass
+class TrainerSettings:
+    epochs: int = between(20, 1)
+    batch_size: int = between(16, 2)
+    keep: str = one_of("best", "last")
+    patience: int = between(0, 0)
+    val_rounds: int = between(1, 1)
+    refit: bool = False
+    device: str = one_of("auto", "cpu", "cuda")
+    precision: str = one_of("auto", "full")
+    workers: int | None = None
+
+
+@dataclass
+class SplitSettings:
+    seed: int = between(0, 0, 2**32 - 1)
+    folds: int | None = None
+    test_fraction: float = between(0.2, 0.01, 0.5)
+    val_fraction: float = between(0.2, 0.01, 0.5)
+
+
+@dataclass
+class SweepSettings:
+    cases: list[str] = field(default_factory=list)  # each is key=value words; crossed with `over`
+    over: list[str] = field(default_factory=list)  # words such as seed=0,1,2
+    trials: int = between(0, 0, 10_000)  # above 0: an adaptive search of so many
+    pick: bool = True
+
+
+@dataclass
+class Settings(Schema):
+    GROUPS = ("task", "model", "augment", "optim", "trainer", "experiment", "sweep", "logger")
+    TEXT_KEYS = ("model.weights", "init_from", "note")
+    OPEN_KEYS = ("task.hierarchy.", "task.grades.", "loggers.")
+
+    task: TaskSettings = field(default_factory=TaskSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    augment: AugmentSettings = field(default_factory=AugmentSettings)
+    loss: LossSettings = field(default_factory=LossSettings)
+    optim: OptimSettings = field(default_factory=OptimSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    split: SplitSettings = field(default_factory=SplitSettings)
+    seed: int = between(0, 0, 2**32 - 1)
+    init_from: str | None = None
+    note: str | None = None
+    keep_folds: bool = False
+    loggers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sweep: SweepSettings = field(default_factory=SweepSettings)
+
+    def rules(self) -> dict[str, object]:
+        model, trainer, loss = self.model, self.trainer, self.loss
+        segmenting, plain = self.task.kind == "segmentation", model.backbone == PLAIN
+        return {
+            f"That model is for {model.kind}, but task={self.task.name} is {self.task.kind}. "
+            "To change only the backbone, set model.backbone.": model.kind != self.task.kind,
+            "optim=lbfgs fits only a head without dropout on a frozen backbone. "
+            "Use experiment=finetune, or optim=adamw.": self.optim.name == "lbfgs"
+            and (not model.frozen or model.dropout > 0),
+            "A segmenter cannot be frozen. Lower optim.backbone_lr_factor instead.": segmenting
+            and model.frozen,
+            "A segmenter needs one to five model.decoder widths.": segmenting
+            and not 0 < len(model.decoder) < 6,
+            f"model.size must be a multiple of {2 ** len(model.decoder)} for this segmenter.": segmenting
+            and model.size % 2 ** len(model.decoder),
+            "model.normalise=detail works in grey. For colour, use contrast or weights.": model.colour
+            and model.normalise == "detail",
+            "Layer widths must be positive.": min(
+                [1, *model.hidden, *model.decoder, *model.widths, *model.kernels]
+            )
+            < 1,
+            "The plain networks have no pretrained weights. Set model.pretrained=false.": plain
+            and (model.pretrained or model.weights),
+            "A plain classifier needs as many model.kernels as widths, and no centre pooling.": plain
+            and not segmenting
+            and (not 0 < len(model.widths) == len(model.kernels) or model.pooling == "centre"),
+            "model.pooling=flatten is for model.backbone=plain.": model.pooling == "flatten" and not plain,
+            "The loss has no term left. Give loss.cross_entropy a weight.": not loss.cross_entropy
+            and not (loss.dice if segmenting else loss.coarse),
+            "trainer.val_rounds above 1 needs trainer.refit=true.": trainer.val_rounds > 1
+            and not trainer.refit,
+            "trainer.patience needs trainer.keep=best.": trainer.patience and trainer.keep != "best",
+            "trainer.workers cannot be negative.": (trainer.workers or 0) < 0,
+            "split.folds must be at least 2.": self.split.folds is not None and self.split.folds < 2,
+        }

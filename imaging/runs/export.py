@@ -1,0 +1,83 @@
+"""Writes a model as one file, and keeps it only if it predicts as the trained model does."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from imaging.data.dataset import read_inputs
+from imaging.data.images import to_grey, to_rgb, write_png
+from imaging.errors import UserError
+from imaging.files import PathLike, atomically
+from imaging.inference.model import Model
+from imaging.inference.opening import is_export, open_model
+from imaging.inference.spec import ModelSpec, find_model
+from imaging.tasks import TASKS
+
+log = logging.getLogger(__name__)
+TOLERANCE = 1e-3
+# Height and width. Three of one size go as a batch, and the graph was traced with two.
+TRIAL_SHAPES = [(240, 320), (240, 320), (240, 320), (301, 217), (1944, 2592)]
+
+
+def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLike] = ()) -> Path:
+    """Returns the file: ONNX, or for a name that ends in .zip a bioimage.io package.
+
+    `check` names images, folders or tables to compare on, besides drawn images.
+    """
+    if is_export(model):
+        raise UserError(f"{model} is an export already. Give a model folder or a run folder.")
+    folder = find_model(Path(model))
+    spec, path = ModelSpec.read(folder), Path(out or Path(model, "model.onnx"))
+    if path.suffix.lower() not in (".onnx", ".zip"):
+        raise UserError(f"--out is {path}. Give a file name that ends in .onnx, or in .zip for bioimage.io.")
+    if path.exists():
+        raise UserError(f"{path} already exists and would be overwritten. Choose another --out.")
+    own = [sample.path for sample in read_inputs(list(map(Path, check)))] if check else []
+    if packaged := path.suffix.lower() == ".zip":
+        from imaging.inference import bioimage
+
+        bioimage.require_usable(spec)
+    from imaging.inference.onnx_file import write_onnx
+    from imaging.inference.store import load_pipeline
+
+    log.info("Exporting %s", folder)
+    card = (folder / "README.md").read_text("utf-8") if (folder / "README.md").is_file() else ""
+    with tempfile.TemporaryDirectory() as scratch, atomically(path) as partial:
+        graph = Path(scratch, "model.onnx")
+        write_onnx(graph, spec, load_pipeline(folder), card)
+        images = [*_draw_trials(spec, Path(scratch)), *own]
+        summary = _compare(open_model(folder, "cpu"), open_model(graph), images)
+        if packaged:
+            bioimage.write_package(partial, graph, card)
+        else:
+            partial.write_bytes(graph.read_bytes())
+    log.info("Checked against the trained model on %d images: %s\nExport: %s", len(images), summary, path)
+    return path
+
+
+def _draw_trials(spec: ModelSpec, folder: Path) -> list[Path]:
+    rng, paths = np.random.default_rng(0), []
+    for number, shape in enumerate(TRIAL_SHAPES):
+        pixels = to_rgb(TASKS[spec.kind].draw(rng, shape))
+        paths.append(folder / f"drawn-{number}.png")
+        write_png(paths[-1], to_grey(pixels) if number % 2 else pixels)
+    return paths
+
+
+def _compare(trained: Model, exported: Model, images: list[Path]) -> str:
+    task, gaps = TASKS[trained.spec.kind], []
+    for path, expected, found in zip(
+        images, trained.predict_files(images), exported.predict_files(images), strict=True
+    ):
+        if isinstance(expected, UserError):
+            raise expected
+        gaps.append(task.difference(expected, found))
+        if not gaps[-1] <= TOLERANCE:
+            raise UserError(
+                f"The export differs from the trained model on {path.name}: {task.difference_name} is "
+                f"{gaps[-1]:.2g}, over {TOLERANCE}. Nothing was written. Use the model folder."
+            )
+    return f"{task.difference_name} is at most {max(gaps):.1g}."

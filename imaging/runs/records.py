@@ -1,0 +1,160 @@
+"""What a run writes down about itself: settings, splits and the model card."""
+
+import hashlib
+import html
+import platform
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from imaging.data.dataset import Dataset, Sample
+from imaging.data.tables import write_table
+from imaging.files import write_text
+from imaging.inference.spec import ModelSpec, find_model
+from imaging.runs.outputs import Signature
+from imaging.parallel import thread_map
+from imaging.config.settings import Settings
+from imaging.runs.check import Checked
+
+PACKAGES = [
+    "imaging",
+    "torch",
+    "lightning",
+    "timm",
+    "segmentation-models-pytorch",
+    "albumentations",
+    "pillow",
+    "numpy",
+]
+
+
+def data_hashes(dataset: Dataset) -> dict[str, str]:
+    """For each image, a hash of its file, its masks and its cells, but not of where the folder is."""
+
+    def digest(sample: Sample) -> str:
+        files = map(file_hash, [sample.path, *sample.masks.values()])
+        return hashlib.sha256(repr([*files, *sorted(sample.cells.items())]).encode()).hexdigest()[:16]
+
+    root = f"{dataset.source.as_posix()}/"
+    names = [sample.name.removeprefix(root) for sample in dataset.samples]
+    hashes = dict(zip(names, thread_map(digest, dataset.samples), strict=True))
+    return hashes | {"list": hashlib.sha256(repr(names).encode()).hexdigest()[:16]}
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+
+
+def signature(settings: Settings, hashes: dict[str, str]) -> Signature:
+    """All that must be the same for a run to be continued."""
+    starts = filter(
+        None,
+        [
+            settings.model.weights,
+            settings.init_from and find_model(Path(settings.init_from)) / "model.safetensors",
+        ],
+    )
+    hashes = hashes | {str(path): file_hash(Path(path)) for path in starts}
+    harmless = ("trainer.workers", "loggers")
+    kept = {key: value for key, value in settings.flat().items() if key not in harmless}
+    return (
+        kept
+        | {f"data {name}": digest for name, digest in hashes.items()}
+        | {name: version(name) for name in PACKAGES}
+    )
+
+
+def write_config(
+    folder: Path, settings: Settings, dataset: Dataset, hashes: dict[str, str], method: str, device: str
+) -> None:
+    provenance = {
+        "data": str(dataset.source),
+        "data_sha256": hashlib.sha256(repr(hashes).encode()).hexdigest(),
+        "method": method,
+        "device": device,
+        "versions": {"python": platform.python_version(), "opencv": cv2.__version__}
+        | {name: version(name) for name in PACKAGES},
+    }
+    write_text(folder / "config.yaml", settings.as_yaml(provenance=provenance))
+
+
+def write_splits(folder: Path, checked: Checked) -> None:
+    """One row an image, and its role for each model."""
+    rows = [
+        {"image": sample.name, "unit": unit}
+        for sample, unit in zip(checked.dataset.samples, checked.units, strict=True)
+    ]
+    for partition in checked.partitions:
+        roles = np.full(len(rows), "", object)
+        roles[partition.train], roles[partition.test] = "train", "test"
+        for number, val in enumerate(partition.validations, 1):
+            roles[val] = f"val {number}" if len(partition.validations) > 1 else "val"
+        for row, role in zip(rows, roles, strict=True):
+            row[partition.name] = role
+    write_table(folder / "splits.csv", rows)
+
+
+def describe_recipe(settings: Settings) -> str:
+    model, trainer = settings.model, settings.trainer
+    origins = {
+        "another run's weights": settings.init_from,
+        "weights from a file": model.weights,
+        "pretrained weights": model.pretrained,
+        "random weights": True,
+    }
+    return (
+        f"{model.backbone}, {'frozen with' if model.frozen else 'trained from'} "
+        f"{next(origin for origin, used in origins.items() if used)}; "
+        f"{model.size} px, {'colour' if model.colour else 'grey'}; {settings.optim.name}, "
+        f"{trainer.epochs} epochs, the {trainer.keep} kept; "
+        f"seed {settings.seed}, split seed {settings.split.seed}"
+    )
+
+
+def write_model_card(
+    folder: Path,
+    spec: ModelSpec,
+    facts: dict[str, str],
+    headline: list[tuple[str, str]],
+    notes: list[str],
+    backbones: Sequence[str] = (),
+) -> None:
+    from imaging.networks.backbones import weights_metadata
+
+    members = spec.classes.members if spec.classes else {}
+    classes = "; ".join(
+        name if fine == [name] else f"{name} ({', '.join(fine)})" for name, fine in members.items()
+    )
+    facts = {
+        "Task": spec.kind,
+        **({"Classes": classes} if classes else {}),
+        **facts,
+        "Backbone and its licence": "; ".join(
+            f"{name}: {weights_metadata(name).license or 'none stated'}"
+            for name in dict.fromkeys(backbones or [spec.architecture.backbone])
+        ),
+    }
+    limits = [
+        "For research. Not a medical device.",
+        "The results hold for images like the training set's. On another microscope, stage or species, "
+        "measure again with imaging evaluate.",
+        *notes,
+    ]
+    lines = [
+        f"# Model card: {_escape(spec.task)}\n",
+        *(f"- **{name}**: {_escape(value)}" for name, value in facts.items()),
+        *["\n## Validation, on held-out images\n\n| Measure | Value (95% interval) |\n|---|---|"]
+        * bool(headline),
+        *(f"| {_escape(name)} | {value} |" for name, value in headline),
+        "\n## Limits\n",
+        *(f"- {_escape(limit)}" for limit in limits),
+    ]
+    write_text(folder / "README.md", "\n".join(lines) + "\n")
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"([\\`*\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))

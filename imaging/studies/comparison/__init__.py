@@ -1,0 +1,1 @@
+"""A leaderboard and statistics over finished runs."""

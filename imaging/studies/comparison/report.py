@@ -1,0 +1,272 @@
+"""The report on a comparison. `results` is the content of its metrics.json."""
+
+import math
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+from imaging.evaluation.classification import roc_curve
+from imaging.evaluation.report import (
+    COLOURS,
+    Grid,
+    Section,
+    counted,
+    literal,
+    new_figure,
+    number,
+    with_interval,
+)
+from imaging.studies.comparison.scorecards import Scorecard
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Results = dict[str, Any]
+Cards = dict[str, list[Scorecard]]  # by recipe, one a seed
+Histories = dict[str, list[list[dict[str, Any]]]]  # likewise
+LISTED = 12  # recipes, in every table but the leaderboard
+ROC_PANELS = 6
+
+
+def with_error(score: dict[str, float], digits: int = 3) -> str:
+    mean, error = number(score["mean"], digits), number(score["se"], digits)
+    return f"{mean}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if math.isfinite(score["se"]) else mean
+
+
+def picking_notes(results: Results) -> list[str]:
+    notes = []
+    if corrected := results["corrected_for_picking"]:
+        best = results["recipes"][0]["measures"][results["ranked_by"]]["mean"]
+        notes.append(
+            f"The leader's {number(best)} is flattered by being the best of {len(results['recipes'])} "
+            "recipes on these same images, the more so the closer the race. "
+            f"Corrected for that by resampling: {with_interval(corrected)}."
+        )
+    return notes + [
+        f"Nested cross-validation in {each['sweep']}, where each fold's validation images chose its trial: "
+        f"{with_interval(each)}."
+        for each in results["nested"]
+    ]
+
+
+def comparison_sections(results: Results, cards: Cards, histories: Histories) -> list[Section]:
+    card = next(iter(cards.values()))[0]
+    sections = [
+        _leaderboard(results, card),
+        _differences(results, card),
+        _stability(results),
+        _time(results, card),
+        _learning_curves(results, histories, card.score_name),
+        _roc_curves(results, cards),
+        _further(results, card),
+        Section("Left out", [Grid(["Run", "Why"], [list(each.values()) for each in results["left_out"]])])
+        if results["left_out"]
+        else None,
+    ]
+    return [section for section in sections if section]
+
+
+def _leaderboard(results: Results, card: Scorecard) -> Section:
+    board, main = results["recipes"], list(results["tests"])
+    header = ["Rank", "Recipe", "Seeds", *(card.measures[key].title for key in main)]
+    header += ["Kept epoch: validation loss", f"Kept epoch: validation {card.score_name}", "Seconds"]
+    rows = [
+        [
+            entry["rank"],
+            entry["recipe"],
+            len(entry["runs"]),
+            *(with_error(entry["measures"][key]) for key in [*main, "val_loss", "val_score"]),
+            with_error(entry["measures"]["seconds"], 1),
+        ]
+        for entry in board
+    ]
+    summary = (
+        f"{counted(len(board), 'recipe')} on the same {results['images']:,} {results['scored_on']} images, "
+        f"in {counted(results['units'], 'independent group')}, ranked by {card.measures[main[0]].title}. "
+        "Each cell is the mean ± standard error over seeds; one seed gives no standard error."
+    )
+    summary += f" {counted(len(results['left_out']), 'run')} left out: see the end." * bool(
+        results["left_out"]
+    )
+    kept = (
+        "The kept epoch's figures are those of the stored model's training, on its own validation images. "
+        "Its loss is the one it trained with, so it does not compare between different loss settings."
+    )
+    return Section(
+        "Leaderboard", [summary, *results["notes"], *picking_notes(results), Grid(header, rows), kept]
+    )
+
+
+def _differences(results: Results, card: Scorecard) -> Section | None:
+    if len(results["recipes"]) < 2:
+        return None
+    leader = results["recipes"][0]["recipe"]
+    parts: list[Any] = [
+        f"Each row is the leader, {leader}, minus another recipe. There are two kinds of noise, and a "
+        "difference should clear both.",
+        "ANOVA and Tukey's correction for all pairs cover seed noise only: would new seeds agree, on these "
+        "very images? They assume equal variances, and leave out recipes with one seed. The paired bootstrap "
+        "covers the choice of images only: would other groups agree, with these very models? It is not "
+        "corrected for the number of pairs, nor for picking the leader.",
+        *_cut_short(results),
+    ]
+    for key, tests in results["tests"].items():
+        anova, title = tests["anova"], card.measures[key].title
+        outcome = (
+            f"no ANOVA, since {anova['undefined']}"
+            if "undefined" in anova
+            else f"ANOVA F({anova['df_between']}, {anova['df_within']}) = {anova['f']:.2f}, "
+            f"p {'= ' * bool(anova['p'] >= 0.001)}{_p(anova['p'])}"
+        )
+        rows = [
+            [
+                each["second"],
+                number(each["value"]),
+                _limits(each),
+                _limits(each["tukey"]),
+                _p(each["tukey"]["p"]),
+            ]
+            for each in tests["differences"]
+            if each["first"] == leader
+        ]
+        header = ["Leader minus", title, "95% over images (bootstrap)", "95% over seeds (Tukey)", "Tukey's p"]
+        parts += [f"{title}: {outcome}.", Grid(header, rows[: LISTED - 1])]
+    return Section("Differences", parts)
+
+
+def _p(value: float) -> str:
+    return "< 0.001" if value < 0.001 else number(value)
+
+
+def _limits(estimate: dict[str, float]) -> str:
+    low, high = estimate["ci_low"], estimate["ci_high"]
+    return f"{number(low)} to {number(high)}" if math.isfinite(low) else "–"
+
+
+def _cut_short(results: Results, most: int = LISTED) -> list[str]:
+    return [f"Only the first {most} recipes are shown."] * (len(results["recipes"]) > most)
+
+
+def _stability(results: Results) -> Section:
+    about, title = results["stability"], "Ranking stability within patients"
+    if "undefined" in about:
+        return Section(title, [f"Not measured: {about['undefined']}."])
+    note = (
+        f"Each seed orders the images of each {about['column']} by {about['ordered_by']}. Figures are means, "
+        f"with 95% intervals, over the {about['patients']} that have several images. Kendall's W is 1 "
+        "where all seeds give one order. W and the last column depend on the number of seeds; the chance "
+        "that two seeds put different embryos first does not."
+    )
+    header = ["Recipe", "Seeds", "W by chance", "Kendall's W", "Top differs between two seeds"]
+    rows = [
+        [
+            entry["recipe"],
+            seeds := len(entry["runs"]),
+            number(1 / seeds),
+            *map(with_interval, entry["stability"].values()),
+        ]
+        for entry in results["recipes"]
+        if "stability" in entry
+    ]
+    cut = [f"Only the first {LISTED} recipes with several seeds are shown."] * (len(rows) > LISTED)
+    return Section(title, [note, *cut, Grid([*header, "Top differs among all seeds"], rows[:LISTED])])
+
+
+def _drawn(results: Results) -> list[tuple[dict[str, Any], str]]:
+    """The recipes that get a colour."""
+    return list(zip(results["recipes"], COLOURS[:-1], strict=False))
+
+
+def _with_legend(figure: "Figure", results: Results) -> "Figure":
+    from matplotlib.lines import Line2D
+
+    handles = [
+        Line2D([], [], color=colour, label=literal(textwrap.fill(f"{entry['rank']}. {entry['recipe']}", 48)))
+        for entry, colour in _drawn(results)
+    ]
+    figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=8)
+    figure.set_figwidth(figure.get_figwidth() + 3)
+    return figure
+
+
+def _time(results: Results, card: Scorecard) -> Section | None:
+    timed = [entry for entry in results["recipes"] if entry["measures"]["seconds"]["n"]]
+    if not timed:
+        return None
+    colours = {entry["recipe"]: colour for entry, colour in _drawn(results)}
+    figure, (axis,) = new_figure(width=5.2)
+    for entry in reversed(timed):  # the best on top
+        seconds, score = (entry["measures"][key] for key in ("seconds", results["ranked_by"]))
+        colour = colours.get(entry["recipe"], COLOURS[-1])
+        axis.errorbar(seconds["mean"], score["mean"], score["se"], fmt="o", color=colour, ms=5, lw=1)
+    title = card.measures[results["ranked_by"]].title
+    axis.set(xlabel="Seconds a run", ylabel=f"{title}, {results['scored_on']}")
+    axis.set_xlim(0, 1.08 * max(0.1, *(entry["measures"]["seconds"]["mean"] for entry in timed)))
+    note = (
+        "The time of a whole run, all folds included. Bars are standard errors, and recipes beyond the "
+        "legend are grey. Evaluations and runs that were continued have no time."
+    )
+    return Section(f"Time and {title}", [note, _with_legend(figure, results)])
+
+
+def _learning_curves(results: Results, histories: Histories, score_name: str) -> Section | None:
+    curves = [
+        ([row for row in history if row["round"] == 1], colour)
+        for entry, colour in _drawn(results)
+        for history in histories[entry["recipe"]]
+        if history
+    ]
+    if not curves:
+        return None
+    figure, axes = new_figure(2, width=4.4)
+    for axis, (key, name) in zip(axes, {"val_loss": "loss", "val_score": score_name}.items(), strict=True):
+        for rows, colour in reversed(curves):
+            kept = [place for place, row in enumerate(rows) if row["kept"]]
+            points = ([row[column] for row in rows] for column in ("epoch", key))
+            axis.plot(*points, "-o", color=colour, lw=1, ms=4, markevery=kept)
+        axis.set(xlabel="Epoch", ylabel=f"Validation {name}")
+        axis.locator_params("x", integer=True)
+    note = "One line a seed: the stored model's first validation round. The dot is the epoch kept."
+    return Section(
+        "Learning curves", [note, *_cut_short(results, len(COLOURS) - 1), _with_legend(figure, results)]
+    )
+
+
+def _roc_curves(results: Results, cards: Cards) -> Section | None:
+    classes = next(iter(cards.values()))[0].roc
+    names = [name for name, (true, _) in classes.items() if 0 < true.sum() < len(true)][:ROC_PANELS]
+    if not names:
+        return None
+    figure, axes = new_figure(min(len(names), 2), math.ceil(len(names) / 2), width=4)
+    for axis, name in zip(axes, names, strict=False):
+        for entry, colour in reversed(_drawn(results)):
+            for card in cards[entry["recipe"]]:
+                axis.plot(*roc_curve(*card.roc[name]), color=colour, lw=1)
+        axis.plot([0, 1], [0, 1], ":", color=COLOURS[-1], lw=1)
+        axis.set(xlabel="1 − specificity", ylabel="Sensitivity", title=literal(name))
+    for axis in axes[len(names) :]:
+        axis.remove()
+    note = f"One line a seed, on the {results['scored_on']} images."
+    return Section(
+        "ROC curves", [note, *_cut_short(results, len(COLOURS) - 1), _with_legend(figure, results)]
+    )
+
+
+def _further(results: Results, card: Scorecard) -> Section:
+    board = results["recipes"][:LISTED]
+    keys = [key for key, measure in card.measures.items() if not measure.main]
+    scores = [[entry["recipe"], *(with_error(entry["measures"][key]) for key in keys)] for entry in board]
+    runs = [
+        [
+            entry["recipe"],
+            " ".join(f"{key}={value}" for key, value in entry["settings"].items()),
+            ", ".join(str(seed) for seed in entry["seeds"] if seed is not None),
+            ", ".join(entry["runs"]),
+        ]
+        for entry in board
+    ]
+    parts: list[Any] = [
+        *(f"{note} leaderboard.csv has all." for note in _cut_short(results)),
+        Grid(["Recipe", *(card.measures[key].title for key in keys)], scores),
+        Grid(["Recipe", "All settings in which recipes differ", "Seeds", "Runs"], runs),
+    ]
+    return Section("Further measures, and the runs", parts)

@@ -1,0 +1,1 @@
+"""Cumulus expansion from before and after images."""

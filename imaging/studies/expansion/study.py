@@ -1,0 +1,167 @@
+"""Cumulus expansion from a before and an after image of each complex."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imaging.data.images import distinct_names, stack_flags, write_png
+from imaging.data.tables import write_table
+from imaging.errors import UserError
+from imaging.evaluation.report import Section, counted, number, write_report
+from imaging.files import PathLike, write_json
+from imaging.inference.model import Model
+from imaging.inference.opening import open_model, read_spec
+from imaging.inference.results import Segmentation
+from imaging.parallel import thread_map
+from imaging.progress import progress
+from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.predict import carry_through, flag_counts
+from imaging.studies.expansion.measures import (
+    Row,
+    expansion_row,
+    mask_flags,
+    measure,
+    summarise,
+    treatment_groups,
+)
+from imaging.studies.expansion.pairs import TIMES, Pairs, Pixels, read_pairs
+from imaging.studies.expansion.report import (
+    FLAG_POLICY,
+    distribution_section,
+    pair_picture,
+    picture_section,
+)
+
+log = logging.getLogger(__name__)
+SHOWN = 240
+NO_MODEL = "Without a MODEL, before and after must be masks. For photographs, give a MODEL or mask columns."
+
+Outlined = tuple[int, list[Pixels], list[Segmentation | None]]  # None where the mask was given
+
+
+def expansion(
+    model: PathLike | None, pairs: PathLike, out: PathLike | None = None, device: str = "auto"
+) -> Path:
+    """Writes expansion.csv, masks/, metrics.json and report.html, and returns their folder."""
+    folder = choose_output(out, "expansion")
+    if model is not None and read_spec(model).classes:
+        raise UserError(f"{model} is a classifier, which draws no outlines. Give a model of task=cumulus.")
+    found = read_pairs(Path(pairs), with_model=model is not None)
+    needed = not found.problems and any(shot.mask is None for pair in found.pairs for shot in pair.shots)
+    loaded = open_model(model, device) if model is not None and needed else None
+    with claim_output(folder):
+        rows, pictures = _measure_all(found, loaded, folder)
+        columns = [pair.columns for pair in found.pairs]
+        write_table(folder / "expansion.csv", list(map(carry_through, rows, columns)))
+        summary, treatments = summarise(rows), treatment_groups(rows, columns)
+        by = {
+            header: {value: summarise(group) for value, group in groups.items()}
+            for header, groups in treatments.items()
+        }
+        origin = {"model": str(model) if loaded else None, "source": str(pairs)}
+        write_json(folder / "metrics.json", {**origin, **summary, "by": by})
+        headline = _headline(summary)
+        drawn = Counter(row[f"outline_{time}"] for row in rows for time in TIMES)
+        outlines = f"{counted(drawn['model'], 'image')} went through {model}; {drawn['given']:,} had a mask."
+        notes = [headline, outlines if loaded else "All outlines were given; no model was used.", FLAG_POLICY]
+        sections = [
+            Section("Summary", [*notes, *flag_counts(dict(enumerate(rows)))]),
+            distribution_section("All pairs", {"all": rows}),
+            *(distribution_section(f"By {header}", groups) for header, groups in treatments.items()),
+            picture_section(pictures, len(rows)),
+        ]
+        write_report(folder / "report.html", f"Cumulus expansion: {Path(pairs).resolve().name}", sections)
+    log.info(headline)
+    log.info("Table: %s\nReport: %s", folder / "expansion.csv", folder / "report.html")
+    return folder
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    spread = summary["expansion_percent"]["all"]
+    median, low, high = (number(spread[key], 1) for key in ("median", "q1", "q3"))
+    counts = (
+        f"{spread['n']:,} of {counted(summary['pairs'], 'pair')} measured, {summary['flagged']:,} flagged."
+    )
+    return f"{counts} Median expansion {median}% (quartiles {low} to {high})." if spread["n"] else counts
+
+
+def _outline_all(found: Pairs, model: Model | None) -> Iterator[Outlined]:
+    """From the first problem on, files are only decoded, so that all problems are listed together."""
+
+    def outline(index: int) -> Outlined | UserError | None:
+        try:
+            both = found.read(found.pairs[index], colour=bool(model and model.spec.preprocessing.colour))
+        except UserError as error:
+            return error
+        if found.problems:
+            return None
+        return (
+            index,
+            both,
+            [model.predict(each.image) if model and each.mask is None else None for each in both],
+        )
+
+    count, spread = len(found.pairs), model.spread if model else thread_map
+    for outlined in progress("measuring", spread(outline, range(count)), count):
+        if isinstance(outlined, UserError):
+            found.problems += outlined.problems
+        elif outlined and not found.problems:
+            yield outlined
+    if problems := list(dict.fromkeys(found.problems)):
+        if found.images_are_masks and any("not a mask" in problem for problem in problems):
+            problems[-1] += f"\n{NO_MODEL}"
+        raise UserError(*problems)
+
+
+def _measure_all(
+    found: Pairs, model: Model | None, folder: Path
+) -> tuple[list[Row], list[tuple[Row, np.ndarray]]]:
+    """Every pair's row, and the pictures to show. Masks are written on threads while the network runs."""
+    shots = [shot for pair in found.pairs for shot in pair.shots]
+    names = distinct_names([shot.path for shot in shots])
+    uses = Counter(shot.path.resolve() for shot in shots)
+    with_um, with_zona = any(shot.um_per_px for shot in shots), any(shot.zona for shot in shots)
+
+    def finish(outlined: Outlined) -> tuple[Row, np.ndarray | None]:
+        index, both, results = outlined
+        pair, masks, measurements = found.pairs[index], [], []
+        paths = [f"masks/{name}.png" for name in names[2 * index : 2 * index + 2]]
+        for shot, pixels, result, path in zip(pair.shots, both, results, paths, strict=True):
+            mask, flags = _mask_and_flags(pixels, result)
+            flags += stack_flags(shot.path) + ["image also in another pair"] * (uses[shot.path.resolve()] > 1)
+            write_png(folder / path, mask.view(np.uint8) * 255)
+            masks.append(mask)
+            measurements.append(measure(mask, pixels.zona, shot.um_per_px, flags))
+        row = {"id": pair.id, **expansion_row(measurements[0], measurements[1], with_um, with_zona)}
+        for prefix, cells in {
+            "mask": paths,
+            "outline": ["model" if result else "given" for result in results],
+            "image": [shot.name for shot in pair.shots],
+        }.items():
+            row |= {f"{prefix}_{time}": cell for time, cell in zip(TIMES, cells, strict=True)}
+        if index >= SHOWN and not row["flag"]:
+            return row, None
+        images, zonas = [each.image for each in both], [each.zona for each in both]
+        return row, pair_picture(images, masks, zonas, [shot.um_per_px for shot in pair.shots])
+
+    rows: list[Row] = []
+    pictures: list[tuple[Row, np.ndarray]] = []
+    for row, picture in thread_map(finish, _outline_all(found, model)):
+        rows.append(row)
+        if picture is not None:
+            pictures = sorted([*pictures, (row, picture)], key=lambda shown: not shown[0]["flag"])[:SHOWN]
+    return rows, pictures
+
+
+def _mask_and_flags(pixels: Pixels, result: Segmentation | None) -> tuple[np.ndarray, list[str]]:
+    if result is None:
+        assert pixels.mask is not None
+        return pixels.mask, mask_flags(pixels.mask)
+    # A model outlines something in a mask too, but not the mask.
+    sample = pixels.image[::8, ::8]
+    is_mask = np.mean(sample == 0) > 0.5 and np.mean((sample == 0) | (sample == sample.max())) > 0.98
+    return result.mask, result.flags + ["image looks like a mask"] * bool(is_mask)

@@ -1,0 +1,1 @@
+"""Frames from time-lapse recordings."""

@@ -1,0 +1,1 @@
+"""Planning, running and ranking the trials of a sweep."""

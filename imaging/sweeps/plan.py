@@ -1,0 +1,125 @@
+"""Which trials a sweep tries: a grid, or draws by Optuna."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, product
+from typing import Any
+
+from imaging.config.settings import Settings
+
+Overrides = list[str]
+History = list[dict[str, float]]
+STARTUP_TRIALS = 5
+BENEFIT_OF_DOUBT = 0.75  # scores on a few images are noisy
+CHECKS = 10  # for pruning, spread over a trial's epochs
+
+
+@dataclass(frozen=True)
+class Interval:
+    key: str
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def word(self, value: float) -> str:
+        return f"{self.key}={round(value) if self.whole else f'{value:.4g}'}"
+
+
+@dataclass
+class Plan:
+    """A trial takes one entry from each list of `choices`, and a number from each interval."""
+
+    choices: list[list[Overrides]]
+    intervals: list[Interval]
+    compose: Callable[[Overrides], Settings]
+    trials: int  # 0 for the whole grid
+    pick: bool
+    launch: Callable[[Any, Sequence[Callable[[], None]]], None] | None = None  # takes a folder and jobs
+
+    def grid(self) -> list[Overrides]:
+        """With both ends of each interval, so that a search's settings can be checked before it starts."""
+        ends = [[[each.word(each.low)], [each.word(each.high)]] for each in self.intervals]
+        axes = self.choices + ends
+        if self.trials:
+            picks = [
+                [axis[min(at, len(axis) - 1)] for axis in axes]
+                for at in range(max(map(len, axes), default=1))
+            ]
+            return [list(chain(*pick)) for pick in picks]
+        return [list(chain(*pick)) for pick in product(*axes)]
+
+
+class Pruned(Exception):
+    """A trial was stopped as hopeless."""
+
+
+@dataclass
+class Search:
+    """Each draw depends only on the trials before it, so a continued search draws as an unbroken one."""
+
+    plan: Plan
+    adaptive: bool
+    drawn: list[dict[str, Any]] = field(default_factory=list)
+
+    def draw(self, earlier: list[tuple[str, float, History]]) -> tuple[Overrides, "TrialPruner"]:
+        """`earlier` has each trial's status, loss and first learning curve."""
+        import optuna
+        from optuna.distributions import CategoricalDistribution, FloatDistribution
+
+        logging.getLogger("optuna").setLevel(logging.WARNING)
+        choices, intervals = self.plan.choices, self.plan.intervals
+        space: dict[str, Any] = {
+            str(at): CategoricalDistribution(range(len(axis))) for at, axis in enumerate(choices)
+        }
+        space |= {each.key: FloatDistribution(each.low, each.high, log=each.log) for each in intervals}
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, seed=len(earlier)),
+            pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3),
+        )
+        for parameters, (status, loss, history) in zip(
+            self.drawn, earlier if self.adaptive else [], strict=False
+        ):
+            # A failure counts as pruned, so that the search keeps away from it.
+            done = status == "done"
+            study.add_trial(
+                optuna.trial.create_trial(
+                    state=optuna.trial.TrialState["COMPLETE" if done else "PRUNED"],
+                    value=loss if done else None,
+                    params=parameters,
+                    distributions=space,
+                    intermediate_values=_errors(history, len(history)),
+                )
+            )
+        trial = study.ask(space)
+        self.drawn.append(trial.params)
+        words = [word for at, axis in enumerate(choices) for word in axis[trial.params[str(at)]]]
+        return words + [each.word(trial.params[each.key]) for each in intervals], TrialPruner(trial)
+
+
+@dataclass
+class TrialPruner:
+    """Stops a trial whose validation score is clearly behind three quarters of the finished ones."""
+
+    trial: Any
+    checked: int = 0
+
+    def __call__(self, history: History, epochs: int) -> None:
+        for step, error in _errors(history, epochs).items():
+            if self.checked < step < CHECKS:
+                self.checked = step
+                self.trial.report(BENEFIT_OF_DOUBT * error, step)
+                if self.trial.should_prune():
+                    raise Pruned
+
+
+def _errors(history: History, epochs: int) -> dict[int, float]:
+    """At each tenth of the epochs. From the score, since trials may train with different losses."""
+    marks = {step: math.ceil(step * epochs / CHECKS) for step in range(1, CHECKS + 1)}
+    return {
+        step: 1 - max(row["val_score"] for row in history[:epoch])
+        for step, epoch in marks.items()
+        if 0 < epoch <= len(history)
+    }

@@ -1,0 +1,104 @@
+"""Chooses among a sweep's trials, and scores the choice on images that had no part in it."""
+
+import logging
+import shutil
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from imaging.data.tables import read_table
+from imaging.evaluation.report import Grid, Section, number
+from imaging.files import atomically
+from imaging.inference.opening import open_model
+from imaging.runs.check import Checked, check_for_training
+from imaging.runs.predict import predict_rows
+from imaging.runs.train import Method, Source, conclude, describe_run, fold_column
+from imaging.sweeps.trials import Trial
+from imaging.tasks.base import Row
+
+log = logging.getLogger(__name__)
+
+
+def validation_losses(trials: list[Trial], model: str = "model") -> dict[int, float]:
+    """By trial number, on the validation images that all finished trials have for this model."""
+    losses = {trial.number: trial.losses()[model] for trial in trials if trial.status == "done"}
+    common = [
+        image for image in next(iter(losses.values()), {}) if all(image in each for each in losses.values())
+    ]
+    return {trial: fmean(each[image] for image in common) for trial, each in losses.items()}
+
+
+def best_trial(trials: list[Trial], model: str = "model") -> Trial:
+    """The first seed of the recipe with the lowest mean loss: a lucky seed is no finding."""
+    losses, seeds = validation_losses(trials, model), defaultdict(list)
+    for trial in trials:
+        if trial.number in losses:
+            seeds[trial.recipe].append(trial)
+    return min(seeds.values(), key=lambda runs: fmean(losses[trial.number] for trial in runs))[0]
+
+
+def trial_rows(trials: list[Trial]) -> list[Row]:
+    losses = validation_losses(trials)
+    return [
+        {
+            "trial": trial.number,
+            "status": trial.status,
+            "overrides": " ".join(trial.words),
+            "validation_loss": losses.get(trial.number),
+            "cause": trial.cause,
+        }
+        for trial in trials
+    ]
+
+
+def report_choice(source: Source, trials: list[Trial], folder: Path, method: Method) -> None:
+    """Makes the sweep's folder a run folder of the winner."""
+    winner = best_trial(trials)
+    assert winner.settings
+    log.info("Chosen: trial %d, %s", winner.number, " ".join(winner.words))
+    checked = check_for_training(source.dataset, winner.settings, method == "cross-validation", source.memo)
+    with atomically(folder / "model") as scratch:
+        shutil.copytree(winner.folder / "model", scratch)
+    for name in ("config.yaml", "splits.csv", "history.csv"):
+        shutil.copy(winner.folder / name, folder)
+    facts = describe_run(checked, winner.settings, method)
+    facts["Chosen"] = (
+        f"Trial {winner.number} of {len(trials)}, by {checked.task.loss_name} on validation images."
+    )
+    table = [
+        [*list(row.values())[:3], number(row["validation_loss"], 4), row["cause"]]
+        for row in trial_rows(trials)
+    ]
+    section = Section(
+        "Trials", [Grid(["Trial", "Status", "Settings", f"Validation {checked.task.loss_name}", ""], table)]
+    )
+    details: dict[str, Any] = {"method": method, "seconds": None, "trial": winner.number}
+    if method == "training":
+        model = open_model(folder, winner.settings.trainer.device)
+        rows = predict_rows(model, checked.task, checked.partitions[0].test.tolist(), folder)
+    else:
+        chosen = {each.name: best_trial(trials, each.name) for each in checked.partitions[:-1]}
+        rows = _nested_rows(checked, chosen, folder)
+        details["trial_by_fold"] = {name: trial.number for name, trial in chosen.items()}
+        facts["Corrected for choosing"] = (
+            "Nested cross-validation: each fold is predicted by the trial that its validation images chose, "
+            + "; ".join(f"{name} by trial {trial.number}" for name, trial in chosen.items())
+            + ". The best out-of-fold figure of any trial is flattered by being picked; these are not."
+        )
+        log.info("Corrected for choosing, by nested cross-validation:")
+    conclude(folder, checked, rows, facts, details, [section])
+
+
+def _nested_rows(checked: Checked, chosen: dict[str, Trial], folder: Path) -> dict[int, Row]:
+    rows, task = {}, checked.task
+    for partition in checked.partitions[:-1]:
+        trial = chosen[partition.name]
+        stored = {
+            row["image"]: row.cells for row in read_table(trial.folder / "predictions.csv", ["image"]).rows
+        }
+        for index in partition.test.tolist():
+            cells = stored[task.samples[index].name]
+            row = task.restore(index, cells, trial.folder, folder)
+            rows[index] = row | {"flag": cells["flag"]} | fold_column(checked, partition)
+    return rows

@@ -1,0 +1,1 @@
+"""Classification into fine classes that sum into coarse ones."""

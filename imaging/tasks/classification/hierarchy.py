@@ -1,0 +1,133 @@
+"""Fine classes, the coarse classes that they sum into, and how labels name them."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from imaging.config.settings import TaskSettings
+from imaging.data.dataset import Sample
+from imaging.data.images import natural_order
+from imaging.data.tables import whole_number_text
+from imaging.errors import UserError, some, suggestion
+
+
+def label_key(label: str) -> str:
+    """Ignores case, a spreadsheet's 3.0, and the choice of space, hyphen or underscore."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", whole_number_text(label.strip()).casefold())
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    members: dict[str, list[str]]  # in a flat task each class is its own only member
+    grades: dict[str, str] = field(default_factory=dict)
+    merged: dict[str, str] = field(default_factory=dict)  # fine classes not learnt, to their coarse class
+    positive: str | None = None
+    critical: str | None = None
+    ordinal: bool = False
+
+    @classmethod
+    def of(cls, task: TaskSettings, labels: Collection[str]) -> "Hierarchy":
+        """The task's classes; if it names none, the distinct labels in natural order."""
+        spellings = {label_key(label): whole_number_text(label) for label in sorted(labels) if label}
+        named = task.hierarchy or {spellings[key]: [] for key in sorted(spellings, key=natural_order)}
+        members = {coarse: list(fine) or [coarse] for coarse, fine in named.items()}
+        hierarchy = cls(members, dict(task.grades), {}, task.positive, task.critical, task.ordinal)
+        if problems := hierarchy._problems(order_given=bool(task.hierarchy)):
+            raise UserError(*problems)
+        return hierarchy
+
+    @property
+    def coarse(self) -> list[str]:
+        return list(self.members)
+
+    @property
+    def fine(self) -> list[str]:
+        return [name for names in self.members.values() for name in names]
+
+    @property
+    def is_flat(self) -> bool:
+        return self.fine == self.coarse
+
+    @property
+    def membership(self) -> np.ndarray:
+        """(fine, coarse), so that `fine_probabilities @ membership` gives the coarse ones."""
+        return np.array([[name in names for names in self.members.values()] for name in self.fine], float)
+
+    def allowed(self, labels: Sequence[str]) -> np.ndarray:
+        """(labels, fine): the fine classes that each label admits."""
+        fine = self.fine
+        return np.array(
+            [[name in self.members.get(label, [label]) for name in fine] for label in labels], float
+        )
+
+    def learnable_from(self, labels: Collection[str]) -> "Hierarchy":
+        """Merges the fine classes that only coarse labels stand for: any split of them would be made up."""
+        vague = [
+            coarse
+            for coarse, names in self.members.items()
+            if not set(names) & set(labels) and (coarse in labels or not set(self.fine) & set(labels))
+        ]
+        merged = {name: coarse for coarse in vague for name in self.members[coarse] if name != coarse}
+        return replace(self, members=self.members | {coarse: [coarse] for coarse in vague}, merged=merged)
+
+    def read_labels(self, samples: Sequence[Sample]) -> tuple[list[str], list[str]]:
+        """Each sample's class, blank where there is none, and the problems."""
+        names = {label_key(name): name for name in [*self.coarse, *self.fine, *self.merged]}
+        written = {sample["label"] for sample in samples}
+        grades_as_labels = [text for text in written if label_key(text) not in names and self._grade(text)]
+        labels, problems = [], []
+        for sample in samples:
+            text = sample["label"] or sample["grade"]
+            named, graded = names.get(label_key(text)), self._grade(text)
+            label = (named or graded) if sample["label"] else graded
+            if not text:
+                problems.append(f"{sample.where}: the label is blank. Fill it in or remove the row.")
+            elif label is None and not sample["label"]:
+                problems.append(
+                    f"{sample.where}: '{text}' is not a grade that the task's rule knows. "
+                    "Correct it, or put classes in a column named 'label'."
+                )
+            elif label is None:
+                problems.append(
+                    f"{sample.where}: unknown label '{text}'.{suggestion(text, names.values())} "
+                    f"The classes are {some(names.values(), 12)}. To train on other classes, use task=flat."
+                )
+            elif sample["label"] and grades_as_labels and named and graded and named != graded:
+                problems.append(
+                    f"{sample.where}: among grades such as '{min(grades_as_labels)}', '{text}' may be class "
+                    f"{named} or a grade of class {graded}. Put grades in a column named 'grade'."
+                )
+            labels.append(self.merged.get(label or "", label or ""))
+        return labels, problems
+
+    def _grade(self, text: str) -> str | None:
+        grade = re.sub("[−–]", "-", "".join(whole_number_text(text).upper().split()))
+        return next((name for name, pattern in self.grades.items() if re.fullmatch(pattern, grade)), None)
+
+    def _problems(self, order_given: bool) -> list[str]:
+        names = self.fine + [name for name, fine in self.members.items() if fine != [name]]
+        problems = [
+            f"task.{key} names '{name}', which is not one of: {some(choices, 12)}."
+            for key, name, choices in [
+                ("positive", self.positive, self.coarse),
+                ("critical", self.critical, self.fine),
+                *(("grades", name, names) for name in self.grades),
+            ]
+            if name is not None and name not in choices
+        ]
+        if len(set(map(label_key, names))) < len(names):
+            problems.append("task.hierarchy uses a class name twice. Give each class its own.")
+        if not 2 <= len(self.fine) <= 100:
+            problems.append(
+                f"A task needs 2 to 100 classes, and this has {len(self.fine)}. Check the labels."
+            )
+        if self.ordinal and not order_given and not all(name.isdigit() for name in names):
+            problems.append("task.ordinal needs the order of the classes. List them in task.hierarchy.")
+        for pattern in self.grades.values():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                problems.append(f"task.grades: '{pattern}' is not a regular expression ({error}).")
+        return problems

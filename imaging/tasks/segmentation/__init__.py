@@ -1,0 +1,1 @@
+"""Segmentation of one object in each image."""

@@ -1,0 +1,1 @@
+"""Locating, cropping, flips and augmentation."""

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from imaging.evaluation.icc import icc_one_way, icc_two_way
+from imaging.studies.agreement.ratings import Ratings
+from imaging.studies.agreement.statistics import compare_observers, distribution
+
+
+def measurements(seed=0):
+    random = np.random.default_rng(seed)
+    return random.normal(80, 30, (40, 1, 1)) + random.normal(0, 8, (40, 3, 2))
+
+
+def compare(values):
+    labels = [[str(number + 1) for number in range(size)] for size in values.shape]
+    return {each.name: each for each in compare_observers(Ratings("area", *labels, values, values))}
+
+
+def test_each_comparison_leaves_out_only_its_own_blanks():
+    values = measurements()
+    values[0, 2, 1] = np.nan
+    found = compare(values)
+    first, second = icc_two_way(values[:, :, 0]), icc_two_way(values[1:, :, 1])
+    assert [each.icc.n for each in found.values()] == [40, 39, 39, 40, 40, 39]
+    assert (found["repetition 1"].icc, found["repetition 2"].icc) == (first, second)
+    assert found["observer 3"].icc == icc_one_way(values[1:, 2])
+    assert found["overall"].icc[:3] == pytest.approx(
+        (
+            (first.value + second.value) / 2,
+            min(first.ci_low, second.ci_low),
+            max(first.ci_high, second.ci_high),
+        )
+    )
+
+
+def test_small_designs_give_what_they_can():
+    assert list(compare(measurements()[:, :, :1])) == ["repetition 1"]
+    assert list(compare(measurements()[:, :1])) == ["observer 1"]
+
+
+def test_an_observer_may_sit_out_a_repetition():
+    values = measurements()
+    values[:, 2, 1] = np.nan
+    found = compare(values)
+    assert found["repetition 2"].icc == icc_two_way(values[:, :2, 1])
+    assert "observer 3" not in found
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clean_ratings_have_no_influential_value(seed):
+    assert not any(each.influential for each in compare(measurements(seed)).values())
+
+
+@pytest.mark.parametrize("wrong", [800, -999, 1e9])
+def test_a_wrong_value_is_named_and_kept(wrong):
+    values = measurements()
+    values[0, 0, 0], values[7, 1, 0] = np.nan, wrong
+    found = compare(values)
+    swayed = {name: each.influential for name, each in found.items() if each.influential}
+    assert swayed == dict.fromkeys(["repetition 1", "overall", "observer 2"], ((7, 1, 0),))
+    assert found["observer 2"].icc == icc_one_way(values[:, 1])
+    assert found["observer 2"].icc_without == icc_one_way(np.delete(values[:, 1], 7, axis=0))
+
+
+def test_two_wrong_values_do_not_hide_each_other():
+    values = measurements()
+    values[3, 0, 0] = values[9, 1, 0] = 9999
+    assert set(compare(values)["repetition 1"].influential) == {(3, 0, 0), (9, 1, 0)}
+
+
+def test_a_subject_that_inflates_the_icc_is_named():
+    values = np.random.default_rng(0).normal(size=(30, 3, 1))
+    values[4] += 100
+    found = compare(values)["repetition 1"]
+    assert [index[0] for index in found.influential] == [4]
+    assert found.icc_without.value < 0.3 < 0.9 < found.icc.value
+
+
+def test_rare_scores_are_not_suspect_but_a_slip_of_the_finger_is():
+    scores = np.full((30, 2, 1), 3.0)
+    scores[:4, :, 0] = [[0, 0], [1, 2], [4, 3], [2, 3]]
+    assert not compare(scores)["repetition 1"].influential
+    scores[10, 1] = 33
+    assert compare(scores)["repetition 1"].influential == ((10, 1, 0),)
+
+
+def test_distribution():
+    expected = {"n": 4, "min": 1, "q1": 1.75, "median": 2.5, "q3": 3.25, "max": 4}
+    assert distribution(np.array([4, 1, np.nan, 3, 2])) == expected
