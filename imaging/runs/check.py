@@ -22,7 +22,7 @@ from imaging.memo import Memo
 from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.config.settings import Settings
-from imaging.tasks import TASKS, Task
+from imaging.tasks.registry import TASKS, Task
 
 log = logging.getLogger(__name__)
 

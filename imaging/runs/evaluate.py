@@ -24,7 +24,7 @@ from imaging.runs.predict import (
     raise_unreadable,
     write_predictions,
 )
-from imaging.tasks import TASKS
+from imaging.tasks.registry import TASKS
 from imaging.tasks.base import Assessment, Row
 
 log = logging.getLogger(__name__)

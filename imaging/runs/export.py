@@ -14,7 +14,7 @@ from imaging.files import PathLike, atomically
 from imaging.inference.model import Model
 from imaging.inference.opening import is_export, open_model
 from imaging.inference.spec import ModelSpec, find_model
-from imaging.tasks import TASKS
+from imaging.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 TOLERANCE = 1e-3

@@ -17,7 +17,7 @@ from imaging.inference.model import Model
 from imaging.inference.opening import open_model
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.tasks.classification.planes import combine_planes, plane_problems
-from imaging.tasks import TASKS, Task
+from imaging.tasks.registry import TASKS, Task
 from imaging.tasks.base import Row
 
 log = logging.getLogger(__name__)
