@@ -1,31 +1,268 @@
-"""Where networks run, and at what precision they train."""
+"""Where networks run, at what precision, and what happens when memory runs out."""
 
 import math
+import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from typing import Any, TypeVar
 
 import torch
 
 from imaging.errors import UserError
-from imaging.networks.kernels import quick_products
+from imaging.networks import nvidia
 from imaging.parallel import THREADS, Item, Result, thread_map
 
-_GPU_TURN = threading.RLock()
+Module = TypeVar("Module", bound=torch.nn.Module)
+USE_CPU = "To run on the CPU, add trainer.device=cpu (training) or --device cpu (other commands)."
+OUT_OF_MEMORY = re.compile(
+    "out of memory|can't allocate memory|not enough memory|ALLOC(ATION)?_FAILED|Invalid buffer size"
+)
+_GPU_LOCK = threading.RLock()  # one batch at a time in the GPU's memory
 
 
-@contextmanager
-def _on_gpu() -> Iterator[None]:
-    """One thread at a time, since cuDNN's flags are the whole process's."""
-    with _GPU_TURN, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield
+@dataclass(frozen=True)
+class Device:
+    """A device (`kind` is cpu, cuda or mps; `index` numbers a CUDA GPU) and the dtype to train in."""
+
+    kind: str = "cpu"
+    dtype: torch.dtype = torch.float32
+    index: int | None = None
+
+    @classmethod
+    def choose(cls, name: str = "auto", precision: str = "full") -> "Device":
+        """Return the device named auto, cpu, cuda, cuda:N or mps, or raise a UserError if it cannot run.
+
+        `auto` is the CUDA GPU if the machine has one, else the CPU. `precision` is full or mixed.
+        """
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,2})?", name):
+            raise UserError(f"Unknown device '{name}'. Use auto, cpu, cuda, cuda:N (such as cuda:1) or mps.")
+        if name == "mps":
+            if not torch.backends.mps.is_available():
+                raise UserError(f"The device is set to mps, but torch finds no Apple GPU. {USE_CPU}")
+            return cls("mps")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch warns at length about what the checks report
+            device = cls() if name == "cpu" else _choose_cuda(name)
+        return device if precision == "full" else replace(device, dtype=device._mixed_dtype())
+
+    def _mixed_dtype(self) -> torch.dtype:
+        # Emulated bfloat16 is many times slower than float32.
+        if self.kind == "cpu":
+            return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+        with self._current():
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+
+    def _current(self) -> AbstractContextManager:
+        """Make this GPU the thread's current one, so that no memory is taken on another."""
+        other = self.index is not None and self.index != torch.cuda.current_device()
+        return torch.cuda.device(self.index) if other else nullcontext()
+
+    @property
+    def batch(self) -> int:
+        """How many images to predict at once."""
+        return 4 if self.kind == "cpu" else 16
+
+    def place(self, module: Module) -> Module:
+        """Move the module here, in the memory layout that is fastest, and return it."""
+        layout = torch.contiguous_format if self.kind == "mps" else torch.channels_last
+        return module.to(self.torch, memory_format=layout)  # type: ignore[call-overload]
+
+    def autocast(self) -> torch.autocast:
+        """Return a context that computes in `dtype`. In float32 it turns off the caller's autocast."""
+        mixed = self.dtype != torch.float32
+        return torch.autocast(self.kind, self.dtype if mixed else None, enabled=mixed)
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Let cuDNN choose its fastest kernels, then restore the settings that Lightning changes."""
+        cudnn = torch.backends.cudnn
+        deterministic = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
+        with ExitStack() as stack, self._current():
+            stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+            _override(stack, cudnn, "benchmark", self.kind == "cuda" and not deterministic)
+            yield
+
+    def predicting(self, function: Any, *old: Any, exact: bool = True, **older: bool) -> Callable[[Any], Any]:
+        """Return `function` wrapped to run without gradients, on any thread.
+
+        With `exact` it computes in IEEE float32, whatever the caller's autocast and TF32 settings, so that
+        results depend on neither the machine nor the batch. Otherwise it computes in `dtype`.
+        """
+        if old and callable(old[0]):
+            function, old = old[0], old[1:]
+        exact = old[0] if old else older.get("exactly", exact)
+        device = replace(self, dtype=torch.float32) if exact else self
+        lock = nullcontext() if self.kind == "cpu" else _GPU_LOCK
+
+        def run(item: Any) -> Any:
+            with lock, self._current(), _IEEE_FLOAT32, torch.no_grad():  # noqa: SIM117
+                # Steps that stay on the CPU must not inherit the caller's autocast either.
+                with Device().autocast(), device.autocast():
+                    return function(item)
+
+        return run
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield `function(item)` in order: an item for each core on the CPU, one by one on a GPU."""
+        return parallel_map(function, items) if self.kind == "cpu" else map(function, items)
+
+    def __str__(self) -> str:
+        if self.kind == "cuda":
+            name = torch.cuda.get_device_name(self.index)
+        else:
+            name = "Apple GPU" if self.kind == "mps" else f"{torch.get_num_threads()} threads"
+        return f"{self.kind.upper()} ({name}), {str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def torch(self) -> "torch.device":  # last, since it hides the module from later annotations
+        """The device as torch names it."""
+        return torch.device(self.kind, self.index)
+
+
+def _choose_cuda(name: str) -> Device:
+    if not torch.cuda.is_available():
+        if problem := _driver_problem():
+            raise UserError(f"{problem}\n{USE_CPU}")
+        if name == "auto":
+            return Device()
+        cause = "CUDA_VISIBLE_DEVICES hides every GPU" if nvidia.hidden() else "torch finds no CUDA GPU"
+        raise UserError(f"The device is set to {name}, but {cause}. Use auto or cpu.")
+    index = int(name.removeprefix("cuda:")) if ":" in name else None
+    if index and index >= (count := torch.cuda.device_count()):
+        found = ", ".join(f"cuda:{number}" for number in range(max(count, 1)))
+        raise UserError(f"The device is set to {name}, but torch finds only {found}.")
+    try:
+        device = Device("cuda", index=torch.cuda.current_device() if index is None else index)
+        if not (problem := _missing_kernels(device)):
+            with device._current():  # `is_available` can be true where the first kernel fails
+                ones = torch.ones(1, 1, 3, 3, device=device.torch)
+                torch.conv2d(ones, ones)
+            return device
+    except RuntimeError as error:
+        problem = f"The GPU cannot run torch {torch.__version__} ({str(error).splitlines()[0]}). "
+        busy = is_out_of_memory(error) or "busy" in str(error)
+        problem += "Close the programs that use it, or choose another." if busy else nvidia.install_advice()
+    raise UserError(f"{problem}\n{USE_CPU}")
+
+
+def _driver_problem() -> str:
+    """Return why torch does not see a GPU that the driver has, or "" if there is none to see."""
+    if nvidia.hidden():
+        return ""
+    if not (names := nvidia.query("name")):
+        stale = nvidia.needs_restart()
+        return "The NVIDIA driver was updated, and works again once the machine restarts." if stale else ""
+    if torch.version.cuda is None:
+        return (
+            f"This machine has a GPU ({names[0]}), but torch {torch.__version__} is built for the CPU only "
+            f"and cannot use it. {nvidia.install_advice()}"
+        )
+    return (
+        f"This machine has a GPU ({names[0]}), but torch {torch.__version__} cannot use it with NVIDIA "
+        f"driver {''.join(nvidia.query('driver_version')[:1])}. {nvidia.install_advice()}"
+    )
+
+
+def _missing_kernels(device: Device) -> str:
+    """Return a message if this build of torch has no kernels for the GPU, else ""."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    try:
+        capability = torch.cuda.get_device_capability(device.index)
+    except RuntimeError:
+        return ""  # the first kernel will tell
+    # Binary code serves its own major version. PTX (compute_) serves all later ones too.
+    if not built or any(
+        (int(major), int(minor)) <= capability and (form == "compute" or int(major) == capability[0])
+        for form, major, minor in built
+    ):
+        return ""
+    return (
+        f"The GPU ({torch.cuda.get_device_name(device.index)}, compute capability {capability[0]}."
+        f"{capability[1]}) cannot run torch {torch.__version__}. {nvidia.install_advice(capability)}"
+    )
+
+
+def _override(stack: ExitStack, owner: Any, name: str, value: Any) -> None:
+    stack.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
+
+
+class _IeeeFloat32:
+    """Turns off TF32 and bfloat16 shortcuts, which are process-wide, while any thread is inside."""
+
+    def __init__(self) -> None:
+        self.lock, self.inside, self.restore = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        backends: Any = torch.backends
+        cudnn, onednn = backends.cudnn, backends.mkldnn
+        with self.lock:
+            if not self.inside:
+                # From general to specific, so that a setting that only inherits is left inheriting.
+                for level in (backends, cudnn, cudnn.conv, backends.cuda.matmul, onednn.conv, onednn.matmul):
+                    if level.fp32_precision != "ieee":
+                        _override(self.restore, level, "fp32_precision", "ieee")
+                _override(self.restore, cudnn, "benchmark", False)  # batch shapes vary
+            self.inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.inside -= 1
+            if not self.inside:
+                self.restore.close()
+
+
+_IEEE_FLOAT32 = _IeeeFloat32()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether the error says that a GPU or the CPU has run out of memory."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and bool(OUT_OF_MEMORY.search(str(error)))
+    )
+
+
+def halve_on_oom(function: Callable[[Any], Iterable[Result]]) -> Callable[[Sequence], list[Result]]:
+    """Return `function`, which gives a result for each item of a batch, wrapped to survive lack of memory.
+
+    A batch that does not fit is halved, and later batches are cut to the size that did.
+    """
+    limit = math.inf
+
+    def run(items: Sequence) -> list[Result]:
+        nonlocal limit
+        results: list[Result] = []
+        done = 0
+        while done < len(items):
+            size = int(min(limit, len(items) - done))
+            try:
+                results += list(function(items[done : done + size]))
+                done += size
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if size == 1:
+                    raise UserError(
+                        "Out of memory with a single image. Close other programs, or use a device with "
+                        f"more memory. {USE_CPU}"
+                    ) from None
+                limit = min(limit, math.ceil(size / 2))
+        return results
+
+    return run
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """An ordered `map` that gives each core an item of its own. Layers are too small to share out well."""
+    """Yield `function(item)` in order, with torch's CPU threads divided among several items at a time.
+
+    That is faster than dividing each small layer among them.
+    """
     cores, items = torch.get_num_threads(), iter(items)
     first = list(islice(items, cores // math.ceil(cores / THREADS)))
     if len(first) < 2:
@@ -35,55 +272,4 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
         share = partial(torch.set_num_threads, cores // len(first))
         yield from thread_map(function, chain(first, items), len(first), share)
     finally:
-        torch.set_num_threads(cores)  # or later threads would inherit the share
-
-
-@dataclass(frozen=True)
-class Device:
-    kind: str = "cpu"
-    dtype: torch.dtype = torch.float32
-
-    @classmethod
-    def choose(cls, device: str = "auto", precision: str = "full") -> "Device":
-        if device == "cuda" and not torch.cuda.is_available():
-            raise UserError("The device is set to cuda, but torch finds no CUDA GPU. Use auto or cpu.")
-        kind = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
-        if precision == "full":
-            return cls(kind)
-        if kind == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-            return cls(kind, torch.bfloat16 if native else torch.float16)
-        # Emulated bfloat16 is many times slower than float32.
-        return cls(kind, torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32)
-
-    @property
-    def batch(self) -> int:
-        """How many images to predict at once."""
-        return 16 if self.kind == "cuda" else 4
-
-    def autocast(self) -> torch.autocast:
-        mixed = self.dtype != torch.float32
-        return torch.autocast(self.kind, self.dtype if mixed else None, enabled=mixed)
-
-    def predicting(
-        self, network: torch.nn.Module, function: Callable[[Item], Result], exactly: bool = True
-    ) -> Callable[[Item], Result]:
-        """A function that runs the network, without gradients and for any thread. The weights must stay.
-
-        `exactly` is in float32, so that results depend on neither the machine nor the batch.
-        """
-        kernels = quick_products(network)
-
-        def run(item: Item) -> Result:
-            precision = Device(self.kind) if exactly else self
-            with torch.no_grad(), precision.autocast(), kernels if self.kind == "cpu" else _on_gpu():
-                return function(item)
-
-        return run
-
-    def place(self, network: torch.nn.Module) -> None:
-        network.to(self.kind, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    def __str__(self) -> str:
-        name = torch.cuda.get_device_name() if self.kind == "cuda" else f"{torch.get_num_threads()} threads"
-        return f"{self.kind.upper()} ({name}), {str(self.dtype).removeprefix('torch.')}"
+        torch.set_num_threads(cores)  # later threads would inherit the share
