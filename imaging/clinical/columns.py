@@ -12,6 +12,7 @@ import numpy as np
 
 from imaging.clinical.cells import FULL_DATE, SUM, Amount, category_key, number_behind_date, parse_amount
 from imaging.clinical.settings import Overrides, TableSettings, listed
+from imaging.data.missing_codes import find_missing_codes
 from imaging.data.tables import MAYBE_THOUSANDS, MISSING, Row, Table, parse_number, read_table
 from imaging.errors import UserError, some, suggestion
 from imaging.files import PathLike
@@ -20,7 +21,6 @@ from imaging.files import PathLike
 RULES = [r"(.+?)\s+([!<>=]?=)\s+(.*)", r"(.+)\s+([<>])\s+(.*)", r"(.+?)\s*([!<>=]?=|<|>)\s*(.*)"]
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-USUAL_CODES = {99, 999, 9999, -9, -99, -999}
 
 
 def name_key(name: str) -> str:
@@ -115,11 +115,7 @@ class Cohort:
 
     def text(self, name: str) -> np.ndarray:
         """The cells as an array of `str` objects, "" where the value is missing."""
-        key, codes = self.key(name), set(MISSING)
-        for entry in listed(self.settings.missing):
-            column, _, values = entry.rpartition("=")
-            if not column or self.spelling(column) == self.spelling(name):
-                codes.update(category_key(value.strip()) for value in values.split("|"))
+        key, codes = self.key(name), MISSING | self._declared(name, self.settings.missing)
         if key not in self._cells:
             self._cells[key] = [row[key] for row in self.rows]
         cells = self._cells[key]
@@ -128,6 +124,16 @@ class Cohort:
             if self.spelling(column) == self.spelling(name):
                 meaning[""] = value
         return np.fromiter(map(meaning.get, cells), object, len(cells))
+
+    def _declared(self, name: str, setting: Overrides) -> set[str]:
+        """Return the values that a setting such as `999; Age = 0|1` lists for this column."""
+        entries = [entry.rpartition("=") for entry in listed(setting)]
+        return {
+            category_key(value.strip())
+            for column, _, values in entries
+            if not column or self.spelling(column) == self.spelling(name)
+            for value in values.split("|")
+        }
 
     def unknown_names(self) -> list[str]:
         """Columns that `missing` or `blank` name and the table lacks, which are probably slips."""
@@ -142,12 +148,30 @@ class Cohort:
             for cell in set(self.text(name))
         )
 
-    def numbers(self, name: str) -> np.ndarray:
-        """The column as floats, NaN where missing. Any other cell is a UserError."""
+    def numbers(self, name: str, span: tuple[float, float] | None = None) -> np.ndarray:
+        """Return the column as floats, NaN where missing. Other text, or an undeclared code, is a UserError.
+
+        `span` is the lowest and highest value of the training rows, if these are other rows.
+        """
         cells = self.text(name)
-        amounts = self._amounts(name, cells)
-        values = {cell: amount.value for cell, amount in amounts.items()}
-        return np.array([values.get(cell, np.nan) for cell in cells])
+        values = {cell: amount.value for cell, amount in self._amounts(name, cells).items()}
+        numbers = np.array([values.get(cell, np.nan) for cell in cells])
+        self.refuse_codes(name, find_missing_codes(numbers, span))
+        return numbers
+
+    def refuse_codes(self, name: str, codes: list[float]) -> None:
+        """Raise a UserError that cites the cells with these codes, unless `not_missing` lists them."""
+        cells = self.text(name)
+        true = self._declared(name, self.settings.not_missing)
+        found = {
+            cell for cell in set(cells) if parse_number(cell) in codes and category_key(cell) not in true
+        }
+        if found:
+            entry = f"'{self.spelt(name)} = {'|'.join(sorted(set(map(category_key, found))))}'"
+            raise UserError(
+                f"{self._cite(name, cells, found)}, which looks like a code for unknown. If it is one, add "
+                f"table.missing={entry}. If it is a true value, add table.not_missing={entry}."
+            )
 
     def matching(self, rules: Overrides) -> np.ndarray:
         """Which rows meet every rule. A missing value meets only `= missing`."""
@@ -175,7 +199,10 @@ class Cohort:
             return
         if limit is None:
             raise UserError(f"'{name} {sign} {value}': {sign} needs a number, or a date such as 2018-12-31.")
-        for cell, amount in self._amounts(name, cells).items():
+        amounts = self._amounts(name, cells)
+        codes = find_missing_codes(np.array([amounts[cell].value for cell in cells if cell]))
+        self.refuse_codes(name, [code for code in codes if holds(code, limit)])
+        for cell, amount in amounts.items():
             if holds(amount.low, limit) != holds(amount.high, limit):
                 raise UserError(
                     f"{self._cite(name, cells, {cell})}: '{name} {sign} {value}' cuts through that band. "
@@ -207,14 +234,6 @@ class Cohort:
         ):
             examples = some((f"'{cell}' as {value:g}" for value, cell in inexact), 8)
             self.notes[header, "bands"] = f"'{header}': read {examples}."
-        values = sorted({amount.value for amount in amounts.values()})
-        for code in USUAL_CODES.intersection(values):
-            rest = [value for value in values if value != code]
-            if rest and max(code - rest[-1], rest[0] - code) > rest[-1] - rest[0]:
-                self.notes[header, "code"] = (
-                    f"'{header}' has {code:g}, far from its other values, and it is read as a number. "
-                    f"If it means unknown, add table.missing='{header} = {code:g}'."
-                )
         return amounts | (self._repaired(name, cells, dates) if dates else {})
 
     def _repaired(

@@ -8,7 +8,7 @@ from imaging.errors import UserError
 
 # A YAML list, or one piece of text, which needs no Hydra quoting. `listed` reads either.
 Overrides = Any
-TABLE_TEXT_KEYS = ("table.filters", "table.missing", "table.blank", "table.rename")
+TABLE_TEXT_KEYS = ("table.filters", "table.missing", "table.not_missing", "table.blank", "table.rename")
 
 
 @dataclass
@@ -17,6 +17,7 @@ class TableSettings:
 
     filters: Overrides = None  # Fresh cycle = 1; Age < 40; Egg source = Patient|Partner; AMH != missing
     missing: Overrides = None  # 999 in every column; Age = 999|0 in one
+    not_missing: Overrides = None  # Eggs = 99: true values that look like codes for unknown
     blank: Overrides = None  # Live birth = 0: what an empty cell of that column means
     rename: Overrides = None  # Alter = Age: a header, where the table has it, and the name to use
     excel_dates: str = one_of("stop", "repair", "missing")

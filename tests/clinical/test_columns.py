@@ -76,8 +76,16 @@ def test_codes_apply_to_all_columns_or_to_one(read):
     np.testing.assert_equal(cohort.numbers("patient age"), [26, 36, np.nan, 38.5])
     np.testing.assert_equal(cohort.numbers("amh"), [1.5, np.nan, 0.25, 2])
     assert list(cohort.text("outcome")) == ["None", "None", "Birth", "birth"]
-    assert cohort.numbers("eggs")[3] == 999 and "table.missing" in cohort.notes["Eggs", "code"]
+    with pytest.raises(UserError, match=r"'999' in row 5.*table.missing='Eggs = 999'"):
+        cohort.numbers("eggs")
+    assert read(not_missing="eggs = 999").numbers("eggs")[3] == 999
     assert read(missing="agee = 1").unknown_names() == ["agee"]
+
+
+def test_a_code_for_unknown_cannot_pass_a_filter(read):
+    with pytest.raises(UserError, match="code for unknown"):
+        read(filters="eggs > 5")
+    assert len(read(filters="eggs < 5")) == 1
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def choose_features(
 def _is_id(cohort: Cohort, name: str) -> bool:
     cells = set(cohort.text(name))
     unique = len(cells) == len(cohort) > MAX_CATEGORIES
-    counting = unique and all(map(str.isdecimal, cells)) and np.ptp(cohort.numbers(name)) < 2 * len(cells)
+    counting = unique and all(map(str.isdecimal, cells)) and np.ptp(list(map(float, cells))) < 2 * len(cells)
     named = name.casefold() in ID_NAMES or ID_ENDINGS & set(_words(name)[-1:])
     return bool(named or counting or (unique and not cohort.is_numeric(name)))
 

@@ -66,7 +66,7 @@ class Input:
     def read(self, cohort: Cohort) -> np.ndarray:
         """The column's values: NaN where missing, and codes for categories."""
         if not self.categorical:
-            return self.banded(cohort.numbers(self.name))
+            return self.banded(cohort.numbers(self.name, (self.low, self.high)))
         codes = {category_key(label): code for label, code in self.choices.items()} | {"": math.nan}
         cells = cohort.text(self.name)
         meaning = {cell: codes.get(category_key(cell), OTHER) for cell in set(cells)}

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +60,7 @@ def outcome_predict(model: PathLike, data: PathLike, *overrides: str, out: PathL
 def _read(model: OutcomeModel, path: Path, overrides: tuple[str, ...]) -> Cohort:
     # Filters chose the training rows, and another table may have another decimal mark.
     given = {
-        "table": model.reading["table"] | {"filters": None, "decimal": "auto"},
+        "table": asdict(TableSettings()) | model.reading["table"] | {"filters": None, "decimal": "auto"},
         "images": dict(model.reading["images"]),
     }
     known = [f"{group}.{key}" for group, keys in given.items() for key in keys]

@@ -7,6 +7,8 @@ import numpy as np
 
 from imaging.clinical.cells import category_key
 from imaging.clinical.columns import Cohort
+from imaging.data.missing_codes import find_missing_codes
+from imaging.data.tables import parse_number
 from imaging.errors import UserError, some
 
 YES, NO = {"1", "yes", "y", "true", "ja", "wahr"}, {"0", "no", "n", "false", "nein", "falsch"}
@@ -25,6 +27,8 @@ def read_outcome(cohort: Cohort, target: str, positive: str | None) -> tuple[Coh
     found = Counter(cells)
     listing = some((f"'{cell}' ({count:,})" for cell, count in found.most_common()), 8) or "nothing"
     if positive is not None:
+        numbers = {cell: parse_number(cell) for cell in found}
+        cohort.refuse_codes(target, find_missing_codes(np.array([numbers[cell] for cell in cells], float)))
         y = cohort.matching([outcome_rule(target, positive)])
         if len(others := {category_key(cell) for cell in cells[~y]}) > 1:
             cohort.notes[target, "negative"] = f"'{target}': counted as no are {some(sorted(others), 12)}."
