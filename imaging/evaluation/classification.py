@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from imaging.evaluation.intervals import Bootstrap, Statistic, ratio
+from imaging.evaluation.intervals import (
+    SIGNED,
+    UNIT,
+    Bootstrap,
+    Estimate,
+    Jackknife,
+    Statistic,
+    ratio,
+)
 
 CALIBRATION_BINS = 10
 
@@ -49,6 +57,65 @@ def level_metrics(
     if not ordinal and len(classes) > 2:
         del metrics["weighted_kappa"]
     return metrics
+
+
+def auc_replicates(jackknife: Jackknife, positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the replicates of the AUC: the chance that a positive outscores a negative, ties counting half.
+
+    Only rows of one fold are compared, since the scores of different models are not on one scale.
+
+    Args:
+        positive: whether each score is a positive's, shape (rows,), or (rows, k) for k scores a row.
+        scores: of the same shape.
+    """
+    width = positive.size // len(positive)
+    groups, folds = jackknife.groups.repeat(width), jackknife.folds.repeat(width)
+    positive, ranks = positive.ravel(), np.unique(scores.ravel(), return_inverse=True)[1]
+    # Weighing each pair by 1 / (its fold's rows) weighs the folds by their size.
+    weights = 1 / np.bincount(folds)[folds, None]
+    in_fold = weights * _wins_and_pairs(positive, ranks, folds)
+    in_group = weights * _wins_and_pairs(positive, ranks, groups * (folds.max() + 1) + folds)
+    # Each pair is counted at both its rows. Leaving out a group removes the pairs inside it only once.
+    lost = jackknife.totals((in_fold - in_group / 2).reshape(-1, width, 2).sum(1))
+    wins, pairs = (in_fold.sum(0) / 2 - np.r_[[[0, 0]], lost]).T
+    return ratio(wins, np.where(pairs > weights.min() / 2, pairs, 0)).round(12)
+
+
+def _wins_and_pairs(positive: np.ndarray, ranks: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Count each row's pairs with the other class in its block, shape (rows, 2): those in order, and all."""
+    span = len(ranks)
+    keys, counts = blocks * span + ranks, np.empty((len(ranks), 2))
+    for side in (True, False):
+        own, others = positive == side, np.sort(keys[positive != side])
+        start, end = np.searchsorted(others, [blocks[own] * span, (blocks[own] + 1) * span])
+        middle = (np.searchsorted(others, keys[own]) + np.searchsorted(others, keys[own], "right")) / 2
+        counts[own] = np.c_[middle - start if side else end - middle, end - start]
+    return counts
+
+
+def auc_estimate(jackknife: Jackknife, positive: np.ndarray, scores: np.ndarray) -> Estimate:
+    """Return the AUC of (rows,) scores with its interval. `positive` is a mask."""
+    replicates = auc_replicates(jackknife, positive, scores)
+    return jackknife.estimate(replicates, UNIT, extra_variance=_shared_training(jackknife, replicates, 0.5))
+
+
+def auc_difference(
+    jackknife: Jackknife, positive: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> Estimate:
+    """Return the AUC of the scores `first` minus that of `second`, on the same rows, with its interval."""
+    replicates = auc_replicates(jackknife, positive, first) - auc_replicates(jackknife, positive, second)
+    return jackknife.estimate(replicates, SIGNED, extra_variance=_shared_training(jackknife, replicates, 0))
+
+
+def _shared_training(jackknife: Jackknife, replicates: np.ndarray, chance: float) -> float:
+    """Return the variance that cross-validation adds, since each fold trains the others' models.
+
+    It doubles the variance of a model that learnt only noise, and fades as the score leaves `chance`.
+    """
+    variance = jackknife.variance(replicates)
+    if not (jackknife.folds.any() and variance > 0):
+        return 0.0
+    return variance / (1 + max(replicates[0] - chance, 0) ** 2 / variance / 36)
 
 
 def auc(positive: np.ndarray, scores: np.ndarray, images: np.ndarray | None = None) -> Statistic:

@@ -1,16 +1,22 @@
-"""95% intervals that respect groups of related images."""
+"""95% confidence intervals that allow for groups of related rows, such as the images of one patient.
+
+docs/statistics.md describes the methods and their measured coverage.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-RESAMPLES = 2000
 Estimate = dict[str, float]  # value, ci_low, ci_high; NaN where undefined
-# Takes (resamples, images) counts of how often each image was drawn; gives one value a resample.
+Bounds = tuple[float, float]  # of a statistic's possible values
+UNBOUNDED, POSITIVE, UNIT, SIGNED = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0), (-1.0, 1.0)
+MIN_GROUPS = 4
+RESAMPLES = 2000
 Statistic = Callable[[np.ndarray], np.ndarray]
 
 
-def clopper_pearson(successes: int, trials: int) -> tuple[float, float]:
+def clopper_pearson(successes: float, trials: float) -> tuple[float, float]:
+    """Return the exact binomial limits. The counts may be fractional."""
     from scipy.special import betaincinv  # slow to import, and predict needs none
 
     if not trials:
@@ -21,8 +27,150 @@ def clopper_pearson(successes: int, trials: int) -> tuple[float, float]:
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN, without a warning, where there is nothing to divide by."""
+    """Divide, giving NaN without a warning where the denominator is 0."""
     return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+def no_interval(value: float) -> Estimate:
+    """Return an estimate without limits."""
+    return {"value": float(value), "ci_low": np.nan, "ci_high": np.nan}
+
+
+class Jackknife:
+    """Intervals from leaving out one group at a time.
+
+    A statistic is passed as its *replicates*, shape (1 + groups,): its value on all rows, then without each
+    group. `sums` and `means` give replicates, and arithmetic on replicates gives those of the result, so a
+    paired difference is a subtraction.
+
+    Args:
+        groups: each row's group, shape (rows,).
+        folds: each row's fold, if the rows were scored by cross-validation.
+    """
+
+    def __init__(self, groups: np.ndarray, folds: np.ndarray | None = None) -> None:
+        names, self.groups = np.unique(groups, return_inverse=True)
+        self.count = len(names)
+        self.folds = np.unique(np.zeros(len(groups)) if folds is None else folds, return_inverse=True)[1]
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Sum (rows, ...) values within each group, to shape (groups, ...)."""
+        totals = np.zeros((self.count, *values.shape[1:]))
+        np.add.at(totals, self.groups, values.astype(float))
+        return totals
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Return the replicates of the sum of (rows, ...) values, shape (1 + groups, ...)."""
+        totals = self.totals(values)
+        whole = totals.sum(0, keepdims=True)
+        return np.concatenate([whole, whole - totals])
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Return the replicates of the mean of (rows, ...) values, leaving out NaN."""
+        known = np.isfinite(values)
+        return ratio(self.sums(np.where(known, values, 0)), self.sums(known))
+
+    def effective_groups(self, among: np.ndarray) -> float:
+        """Return Kish's number of equal groups that the rows in the mask `among` are worth."""
+        sizes = self.totals(among)
+        return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 0.0
+
+    def variance(self, replicates: np.ndarray) -> float:
+        """Return the jackknife variance of a statistic."""
+        return float((self.count - 1) * replicates[1:].var())
+
+    def estimate(
+        self,
+        replicates: np.ndarray,
+        bounds: Bounds = UNBOUNDED,
+        among: np.ndarray | None = None,
+        extra_variance: float = 0.0,
+    ) -> Estimate:
+        """Return a statistic with its jackknife t interval, widened for skew.
+
+        The interval is formed on the log scale for one finite bound, and on the logit scale for two. There
+        is none for fewer than `MIN_GROUPS` groups, or where no group moves the value.
+
+        Args:
+            replicates: shape (1 + groups,).
+            bounds: the statistic's possible values.
+            among: a mask of the rows that it depends on, if not all.
+            extra_variance: added to the jackknife's.
+        """
+        from scipy.special import stdtrit
+
+        value = float(replicates[0])
+        among = np.ones(len(self.groups), bool) if among is None else among
+        present = self.totals(among) > 0
+        count, left_out = int(present.sum()), replicates[1:][present]
+        if count < MIN_GROUPS or not np.isfinite(replicates).all():
+            return no_interval(value)
+        influence = left_out.mean() - left_out
+        squares = influence @ influence
+        error = np.sqrt(squares * (count - 1) / count + extra_variance)
+        if error <= 1e-9 * max(1, abs(value)):
+            return no_interval(value)
+        t = stdtrit(max(self.effective_groups(among), MIN_GROUPS) - 1, 0.975)
+        skew = (influence**3).sum() * (count - 1) ** 2 / (count * (count - 2) * count) / error**3
+        low, high = min(-t, _hall(t, skew)), max(t, _hall(-t, skew))
+        return {
+            "value": value,
+            "ci_low": _step(value, low * error, bounds),
+            "ci_high": _step(value, high * error, bounds),
+        }
+
+    def mean(self, values: np.ndarray, bounds: Bounds = UNBOUNDED) -> Estimate:
+        """Return the mean of (rows,) values with its interval, leaving out NaN."""
+        return self.estimate(self.means(values), bounds, np.isfinite(values))
+
+    def proportion(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
+        """Return the share of `hits` in the mask `among`, with its `count` and `total`.
+
+        The interval is Clopper-Pearson's at the effective sample size (Korn and Graubard, 1998), which is
+        the number of rows if no group has two, and the number of groups if all rows agree.
+        """
+        among = np.ones(len(hits), bool) if among is None else among
+        count, total = int((hits & among).sum()), int(among.sum())
+        value = count / total if total else np.nan
+        size = self.effective_size(hits, among)
+        low, high = clopper_pearson(value * size, size)
+        return {"value": value, "ci_low": low, "ci_high": high, "count": count, "total": total}
+
+    def effective_size(self, hits: np.ndarray, among: np.ndarray) -> float:
+        """Return how many independent rows a proportion is worth: 0 if several rows share one group."""
+        from scipy.special import stdtrit
+
+        total, groups = int(among.sum()), self.effective_groups(among)
+        if np.isclose(groups, total):
+            return total
+        if groups == 1:
+            return 0
+        replicates = self.means(np.where(among, hits, np.nan))
+        binomial = total * replicates[0] * (1 - replicates[0])
+        # Few misses say little about how they cluster, so one more counts as fully clustered.
+        design_effect = (total**2 * self.variance(replicates) + total / groups) / (binomial + 1)
+        design_effect = max(design_effect, 1) * (stdtrit(groups - 1, 0.975) / stdtrit(total - 1, 0.975)) ** 2
+        return max(total / design_effect, groups)
+
+
+def _hall(quantile: float, skew: float) -> float:
+    """Return the limit, in standard errors, by Hall's (1992) transformation for a skewed statistic."""
+    if abs(skew) < 1e-6:
+        return -quantile
+    return 3 / skew * (1 - np.cbrt(1 + skew * (quantile - skew / 6)))
+
+
+def _step(value: float, distance: float, bounds: Bounds) -> float:
+    """Move `value` by `distance` on the scale that keeps it within `bounds`."""
+    from scipy.special import expit, logit
+
+    low, high = bounds
+    if not low < value < high or bounds == UNBOUNDED:
+        return float(np.clip(value + distance, low, high))
+    if high == np.inf:
+        return float(low + (value - low) * np.exp(distance / (value - low)))
+    share = (value - low) / (high - low)
+    return float(low + (high - low) * expit(logit(share) + distance / (high - low) / (share * (1 - share))))
 
 
 class Bootstrap:
