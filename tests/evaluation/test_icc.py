@@ -3,7 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from imaging.evaluation.icc import band, icc_one_way, icc_two_way
+from imaging.evaluation.icc import (
+    band,
+    icc_f_interval,
+    icc_jackknife,
+    icc_one_way,
+    icc_statistic,
+    icc_two_way,
+)
 
 # Table 2 of Shrout and Fleiss (1979): six targets, four judges.
 JUDGES = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]])
@@ -57,3 +64,41 @@ def test_bands():
     values = [-0.3, 0.199, 0.2, 0.395, 0.4, 0.6, 0.799, 0.8, math.nan]
     words = ["poor", "poor", "fair", "fair", "moderate", "good", "good", "very good", ""]
     assert [band(value) for value in values] == words
+
+
+@pytest.mark.parametrize("one_way", [False, True])
+def test_weights_count_subjects(one_way):
+    counts = np.array([2, 0, 1, 1, 3, 1])
+    expected = icc_f_interval(JUDGES.repeat(counts, 0), one_way).value
+    assert icc_statistic(JUDGES, one_way)(1.0 * counts[None]) == pytest.approx([expected])
+
+
+def test_an_incomplete_design_recovers_the_variance_components():
+    random = np.random.default_rng(0)
+    bias = np.linspace(-1, 1, 8)
+    ratings = random.normal(size=(4000, 1)) + bias + 0.5 * random.normal(size=(4000, 8))
+    ratings[random.random(ratings.shape).argsort(1) > 2] = np.nan
+    assert icc_f_interval(ratings).value == pytest.approx(1 / (1.25 + bias.var(ddof=1)), abs=0.015)
+
+
+def test_the_jackknife_covers_skewed_grouped_ratings_where_f_does_not():
+    random, groups = np.random.default_rng(0), np.arange(60) // 3
+    truth, covered = math.expm1(0.25) / math.expm1(0.25 * 1.25), []
+    for _ in range(200):
+        size = (random.normal(size=20)[groups] * 0.8 + random.normal(size=60) * 0.6)[:, None]
+        ratings = np.exp(0.5 * (size + 0.5 * random.normal(size=(60, 3))))
+        both = icc_jackknife(ratings, groups), icc_two_way(ratings)._asdict()
+        covered.append([each["ci_low"] < truth < each["ci_high"] for each in both])
+    robust, classical = np.mean(covered, 0)
+    assert classical < 0.88 and robust > 0.91
+
+
+def test_the_jackknife_gives_no_interval_that_it_cannot_support():
+    ratings = np.random.default_rng(0).normal(size=(30, 2))
+    perfect = ratings[:, [0, 0]]
+    for found in (
+        icc_jackknife(ratings[:9]),
+        icc_jackknife(ratings, np.arange(30) % 3),
+        icc_jackknife(perfect),
+    ):
+        assert math.isfinite(found["value"]) and math.isnan(found["ci_low"])
