@@ -1,31 +1,33 @@
 """Reads observers' ratings from a tidy table, or from a workbook laid out as by Raes et al. (2023)."""
 
-import math
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from imaging.data.patients import NO_GROUPS, column_kind, find_groups, normalise_id
 from imaging.data.tables import (
     MAX_TITLE_ROWS,
-    MAYBE_THOUSANDS,
-    MISSING,
     Grid,
+    Table,
+    column_key,
     is_workbook,
-    parse_number,
     read_grids,
     read_table,
     whole_number_text,
 )
 from imaging.errors import UserError
+from imaging.studies.agreement.values import Coding, parse_values
 
 UNNAMED_METHOD = "value"
+MAX_GRADES = 11  # whole numbers on a scale up to this long are grades
+MAX_OBSERVERS = 100
 SUMMARY_IDS = {"total", "sum", "mean", "average", "median", "sd"}
 OBSERVER = re.compile(r"observer[ _]?(\d+)", re.IGNORECASE)
 REPETITION = re.compile(r"(?:measurement|repetition)[ _]?(\d+)", re.IGNORECASE)
@@ -41,6 +43,26 @@ class Ratings:
     repetitions: list[str]
     values: np.ndarray  # (ids, observers, repetitions); NaN where missing
     places: np.ndarray  # of the same shape: the file and row of each value
+    groups: np.ndarray  # (ids,) the patient of each id, or its own number
+    grades: list[str] = field(default_factory=list)  # the names of the values 1, 2…, unless they are numbers
+
+    @property
+    def levels(self) -> dict[float, str]:
+        """The name of each grade that was given. Empty if the ratings are measurements."""
+        seen = np.unique(self.values[~np.isnan(self.values)])
+        if self.grades:
+            return {value: self.grades[int(value) - 1] for value in seen}
+        is_score = seen.size and np.ptp(seen) < MAX_GRADES and not (seen % 1).any()
+        return {value: f"{value:g}" for value in seen} if is_score else {}
+
+
+class RatingStudy(NamedTuple):
+    """What `read_ratings` found."""
+
+    methods: list[Ratings]
+    warnings: list[str]  # about what was passed over
+    group_columns: list[str]
+    grouping: str  # a sentence on which columns were used
 
 
 class _Entry(NamedTuple):
@@ -52,17 +74,32 @@ class _Entry(NamedTuple):
     place: str
 
 
-def read_ratings(path: Path) -> tuple[list[Ratings], list[str]]:
-    """The ratings by each method, and warnings about what was passed over."""
+def read_ratings(path: Path, coding: Coding | None = None, group: str | None = None) -> RatingStudy:
+    """Return the ratings by each method. `group` names the column of patients, if it is not found."""
     problems: list[str] = []
     warnings: list[str] = []
-    entries = list(_wide_entries(path, problems, warnings)) or list(_tidy_entries(path))
+    coding, named = coding or Coding(), [group] if group and group.casefold() != NO_GROUPS else []
+    groups: dict[str, int] = {}
+    columns, sentence = list[str](), ""
+    if not (entries := list(_wide_entries(path, problems, warnings))):
+        table = read_table(path, ["id", "observer", "value", *named])
+        entries = list(_tidy_entries(table))
+        groups, columns, sentence = _read_groups(table, [entry.id for entry in entries], group, problems)
+    elif named:
+        problems.append(f"{path} has no place for groups. For --group, save it with one row for each rating.")
     problems += _label_problems(entries)
-    by_method = defaultdict(list)
+    by_method, parsed = defaultdict(list), {}
     for entry in entries:
         by_method[entry.method].append(entry)
-    for group in by_method.values():
-        problems += _value_problems(group, typed_numbers=is_workbook(path))
+    problems += coding.unknown_methods(list(by_method))
+    for method, own in by_method.items():
+        if len({entry.observer for entry in own}) > MAX_OBSERVERS:
+            problems.append(f"{path}: {method} has over {MAX_OBSERVERS} observers. Check that column.")
+        try:
+            texts, places = [entry.text for entry in own], [entry.place for entry in own]
+            parsed[method] = parse_values(method, texts, places, coding, is_workbook(path))
+        except UserError as error:
+            problems += error.problems
     if problems:
         raise UserError(*dict.fromkeys(problems))
     warnings += [
@@ -70,11 +107,40 @@ def read_ratings(path: Path) -> tuple[list[Ratings], list[str]]:
         for entry in entries
         if entry.text.startswith("#")
     ]
-    return [_arrange(method, group) for method, group in by_method.items()], warnings
+    methods = [_arrange(own, *parsed[method], groups) for method, own in by_method.items()]
+    return RatingStudy(methods, warnings, columns, sentence or "Subjects count as unrelated.")
 
 
-def _tidy_entries(path: Path) -> Iterator[_Entry]:
-    table = read_table(path, ["id", "observer", "value"])
+def _read_groups(
+    table: Table, ids: list[str], group: str | None, problems: list[str]
+) -> tuple[dict[str, int], list[str], str]:
+    """Return each id's group, the columns used and a sentence on them. One row of an id may name it."""
+    chosen, subjects = table.headers.get(column_key(group or "")), list(dict.fromkeys(ids))
+    columns, clashes = {}, {}
+    for key, header in table.headers.items():
+        if header == chosen or column_kind(header):
+            cells: dict[str, str] = {}
+            for name, row in zip(ids, table.rows, strict=True):
+                if (own := normalise_id(row[key])) and normalise_id(cells.setdefault(name, row[key])) != own:
+                    clashes[header] = (
+                        f"{table.where(row)}: id {name} has another '{header}' elsewhere. Give each subject "
+                        "an id that no other patient's has, or add --group none."
+                    )
+            # A `group` that differs within a subject describes the observers.
+            if header == chosen or column_kind(header) != "group" or header not in clashes:
+                columns[header] = [cells.get(name, "") for name in subjects]
+    found = find_groups(columns, columns.__getitem__, len(subjects), chosen or group)
+    problems += [clashes[header] for header in found.columns if header in clashes]
+    problems += [
+        f"{table.where(table.rows[ids.index(subjects[index])])}: '{found.columns[0]}' is empty. "
+        "Fill it in, or add --group none."
+        for index in found.unidentified
+    ]
+    groups = dict(zip(subjects, found.groups.tolist(), strict=True)) if found.columns else {}
+    return groups, found.columns, found.sentence.replace("Rows are", "Subjects are")
+
+
+def _tidy_entries(table: Table) -> Iterator[_Entry]:
     for row in table.rows:
         # An accent can be stored in two ways that look alike.
         method, name, observer = (
@@ -91,7 +157,7 @@ def _tidy_entries(path: Path) -> Iterator[_Entry]:
 
 
 def _wide_entries(path: Path, problems: list[str], warnings: list[str]) -> Iterator[_Entry]:
-    """One sheet a method: a row of repetitions, a row of observers, then a row for each id."""
+    """Read one sheet a method: a row of repetitions, a row of observers, then a row for each id."""
     grids = read_grids(path)
     tops = [_repetition_row(grid) for grid in grids.values()]
     if all(top is None for top in tops):
@@ -127,7 +193,7 @@ def _repetition_row(grid: Grid) -> int | None:
 
 
 def _label(cell: str, numbered: re.Pattern[str]) -> str:
-    """observer1 and 1.0 are both 1."""
+    """Return 1 for both observer1 and 1.0."""
     match = numbered.fullmatch(cell)
     return match[1] if match else whole_number_text(cell)
 
@@ -157,48 +223,22 @@ def _label_problems(entries: list[_Entry]) -> Iterator[str]:
 
 
 def _loosely(label: str) -> str:
-    """The same for labels that differ only as typing makes them: Ann and ann., 01 and 1."""
+    """Return the same for labels that differ only as typing makes them: Ann and ann., 01 and 1."""
     return "".join(unicodedata.normalize("NFKC", label).casefold().split()).lstrip("0").rstrip(".")
 
 
-def _value_problems(entries: list[_Entry], typed_numbers: bool) -> Iterator[str]:
-    numbers = [entry.text for entry in entries if math.isfinite(_number(entry.text))]
-    decimal_marks = _decimal_marks(numbers) | ({"."} if typed_numbers else set())
-    for entry in entries:
-        text = entry.text
-        if text.casefold() not in MISSING and not math.isfinite(_number(text)):
-            yield (
-                f"{entry.place}: '{text}' is not a number. Write a plain number, without units or "
-                "thousands separators, or leave the cell empty."
-            )
-        elif (match := MAYBE_THOUSANDS.fullmatch(text)) and decimal_marks != {match[1]}:
-            yield (
-                f"{entry.place}: the '{match[1]}' in {text} could mark thousands or decimals. "
-                f"Write {text.replace(match[1], '')} or {text.replace(',', '.')}0."
-            )
-
-
-def _decimal_marks(numbers: list[str]) -> set[str]:
-    """The marks that clear cases, such as 1,5 or 0.125, show to be decimal."""
-    clear = [text for text in numbers if not MAYBE_THOUSANDS.fullmatch(text)]
-    # ImageJ writes three decimals throughout, which leaves no clear case.
-    return {mark for text in clear for mark in ".," if mark in text} if clear else {"."}
-
-
-def _number(text: str) -> float:
-    value = parse_number(text.replace("−", "-"))
-    return math.nan if value is None else value
-
-
-def _arrange(method: str, entries: list[_Entry]) -> Ratings:
+def _arrange(
+    entries: list[_Entry], numbers: np.ndarray, grades: list[str], groups: dict[str, int]
+) -> Ratings:
     keys = [(entry.id, entry.observer, entry.repetition) for entry in entries]
     # Sorted, so that the order of the rows changes nothing; by length first, so that 2 precedes 10.
     axes = [sorted(set(labels), key=lambda label: (len(label), label)) for labels in zip(*keys, strict=True)]
     positions = [{label: index for index, label in enumerate(axis)} for axis in axes]
     values = np.full([len(axis) for axis in axes], np.nan)
     places = np.empty(values.shape, dtype=object)
-    for key, entry in zip(keys, entries, strict=True):
+    for key, entry, number in zip(keys, entries, numbers, strict=True):
         at = tuple(position[label] for position, label in zip(positions, key, strict=True))
-        values[at], places[at] = _number(entry.text), entry.place
+        values[at], places[at] = number, entry.place
     ids, observers, repetitions = axes
-    return Ratings(method, ids, observers, repetitions, values, places)
+    patients = np.array([groups.get(name, index) for index, name in enumerate(ids)])
+    return Ratings(entries[0].method, ids, observers, repetitions, values, places, patients, grades)

@@ -1,15 +1,14 @@
-"""The findings of an agreement study, in words, tables and plots."""
+"""The findings of an agreement study, in words and tables."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from imaging.errors import some
-from imaging.evaluation.icc import BAND_EDGES, ICC, band
-from imaging.evaluation.report import COLOURS, Grid, Section, literal, new_figure, with_interval
+from imaging.evaluation.icc import band
+from imaging.evaluation.report import Grid, Section, counted, number, with_interval
+from imaging.studies.agreement import figures
 from imaging.studies.agreement.ratings import Ratings
 from imaging.studies.agreement.statistics import (
     FAR_OUT,
@@ -20,24 +19,43 @@ from imaging.studies.agreement.statistics import (
     distribution,
 )
 
-MOST_SCORES = 11  # whole numbers on a scale up to this long are plotted as scores
+Results = list[tuple[Ratings, list[Comparison]]]
+MAX_PAIR_ROWS = 30
+COEFFICIENTS = {
+    "alpha_ordinal": "Krippendorff's ordinal alpha",
+    "kappa_linear": "linear weighted kappa",
+    "kappa_quadratic": "quadratic weighted kappa",
+    "kappa": "unweighted kappa",
+}
 READING = [
-    "Between observers: ICC(2,1), absolute agreement. Within an observer: ICC(1,1). Intervals are 95%. "
-    "n counts the subjects with every rating that a comparison needs.",
+    "Between observers: ICC(2,1), absolute agreement. Within an observer: ICC(1,1). Quote the robust 95% "
+    "interval, which allows for skewed ratings and related subjects. The F interval is that of Raes et al. "
+    "(2023), and is too narrow for such data.",
     OVERALL_INTERVAL,
     "Bands, after Landis and Koch: poor below 0.2, fair from 0.2, moderate from 0.4, good from 0.6, very "
-    "good from 0.8. Scores are treated as equally spaced numbers. An ICC also grows with how much the "
-    "subjects differ, so compare methods on the same subjects.",
+    "good from 0.8. The ICC and weighted kappa take grades as equally spaced; ordinal alpha uses only their "
+    "order. All grow with how much the subjects differ, so compare methods on the same subjects.",
     f"A value is called influential if it lies over {FAR_OUT} interquartile ranges outside the quartiles and "
     f"leaving it out moves an ICC by {INFLUENTIAL} or more, or if it lies farther out than such a value.",
 ]
 
 
-def describe(icc: ICC) -> str:
-    return f"{with_interval(icc._asdict())}, {band(icc.value)}" if band(icc.value) else "undefined"
+def summary_lines(comparison: Comparison) -> Iterator[str]:
+    """Yield a comparison's results for the terminal."""
+    size = "mean" if comparison.name == OVERALL else f"n = {comparison.icc.n}"
+    yield (
+        f"  {comparison.kind:7} {comparison.name:13} ICC {_icc(comparison)} "
+        f"({size}; F interval {_f_interval(comparison)})"
+    )
+    for key, name in list(COEFFICIENTS.items())[:3] if comparison.coefficients else []:
+        yield f"{'':24}{name} {with_interval(comparison.coefficients[key])}"
+    for pair in comparison.pairs if not comparison.coefficients and len(comparison.pairs) <= 3 else []:
+        bias, low, high = (_plain(each["value"]) for each in pair.estimates.values())
+        yield f"{'':24}{pair.first} minus {pair.second}: bias {bias}, limits of agreement {low} to {high}"
 
 
 def influential_values(ratings: Ratings, comparisons: list[Comparison]) -> list[dict[str, Any]]:
+    """Return each value that sways an ICC, with its place in the table."""
     return [
         {
             "id": ratings.ids[index[0]],
@@ -53,6 +71,7 @@ def influential_values(ratings: Ratings, comparisons: list[Comparison]) -> list[
 
 
 def influence_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[str]:
+    """Yield a warning for each value that sways an ICC."""
     for found in influential_values(ratings, comparisons):
         effects = "; ".join(
             f"{each.name} is {each.icc.value:z.3f} with it and {each.icc_without.value:z.3f} without it"
@@ -69,6 +88,7 @@ def influence_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Itera
 
 
 def gap_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[str]:
+    """Yield what missing ratings did to the ICCs, and why a result is absent."""
     missing = np.isnan(ratings.values)
     sat_out = missing.all(axis=0)
     if absences := [
@@ -76,7 +96,12 @@ def gap_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[st
         for observer, repetition in np.argwhere(sat_out)
     ]:
         yield f"{ratings.method}: no ratings by {some(absences)}. The ICCs use those who took part."
-    if ids := [ratings.ids[index] for index in np.flatnonzero((missing & ~sat_out).any(axis=(1, 2)))]:
+    if incomplete := [each.name for each in comparisons if np.isnan(each.values).any()]:
+        yield (
+            f"{ratings.method}: the design is incomplete in {some(incomplete)}. The ICC there uses every id "
+            "with two or more ratings."
+        )
+    elif ids := [ratings.ids[index] for index in np.flatnonzero((missing & ~sat_out).any(axis=(1, 2)))]:
         yield (
             f"{ratings.method}: ratings are missing for {len(ids)} of {len(ratings.ids)} ids ({some(ids)}). "
             "Each is left out of the ICCs that need the missing rating."
@@ -86,27 +111,52 @@ def gap_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[st
     if undefined := [each.name for each in comparisons if np.isnan(each.icc.value)]:
         yield (
             f"{ratings.method}: the ICC is undefined for {some(undefined)}. "
-            "It needs two or more fully rated ids whose ratings differ."
+            "It needs ids whose ratings differ, and observers who share two or more of them."
         )
 
 
-def agreement_sections(studies: list[tuple[Ratings, list[Comparison]]], warnings: list[str]) -> list[Section]:
+def agreement_sections(results: Results, grouping: str, warnings: list[str]) -> list[Section]:
+    """Return the sections of report.html."""
     return [
         *([Section("Check these first", [*warnings])] if warnings else []),
-        *(_method_section(ratings, comparisons) for ratings, comparisons in studies),
+        Section("Agreement by method", [figures.icc_figure(results), grouping]),
+        *(_method_section(ratings, comparisons) for ratings, comparisons in results),
         Section("How to read this", [*READING]),
     ]
 
 
 def _method_section(ratings: Ratings, comparisons: list[Comparison]) -> Section:
     section = Section(f"Ratings: {ratings.method}")
+    hidden = sorted({index[0] for each in comparisons for index in each.influential})
     if comparisons:
-        section.parts += [_icc_grid(comparisons), _figure(ratings, comparisons)]
-    if hidden := dict.fromkeys(found["id"] for found in influential_values(ratings, comparisons)):
-        section.parts.append(
-            f"The middle and right plots leave out id {some(hidden)}, to keep their scale readable. "
-            "The tables count every rating."
-        )
+        section.parts += [_icc_grid(comparisons), figures.observer_figure(ratings, hidden)]
+    if graded := [each for each in comparisons if each.coefficients]:
+        rows = [[each.name, *(with_interval(each.coefficients[k]) for k in COEFFICIENTS)] for each in graded]
+        section.parts += [
+            "Agreement on grades, with 95% intervals. Each kappa is the mean over pairs, by shared subjects.",
+            Grid(["Comparison", *map(str.capitalize, COEFFICIENTS.values())], rows),
+        ]
+    if pairs := [(each.name, pair) for each in comparisons for pair in each.pairs]:
+        rows = [
+            [name, pair.first, pair.second, len(pair.rows), *map(with_interval, pair.estimates.values())]
+            for name, pair in pairs[:MAX_PAIR_ROWS]
+        ]
+        if graded:
+            text, file = "Cohen's kappa of each pair.", "kappa.csv"
+            titles = ["Unweighted", "Linear weights", "Quadratic weights"]
+        else:
+            text, file = "Bland-Altman limits of first minus second: bias ± 1.96 SD.", "bland_altman.csv"
+            titles = ["Bias", "Lower limit", "Upper limit"]
+        section.parts += [
+            f"{text} {file} has all {counted(len(pairs), 'pair')}.",
+            Grid(["Comparison", "First", "Second", "n", *titles], rows),
+            *([] if graded else [figures.bland_altman_figure(ratings.method, pairs, hidden)]),
+        ]
+    if hidden:
+        names = some(ratings.ids[index] for index in hidden)
+        section.parts.append(f"The plots leave out the dots of id {names}. The tables count every rating.")
+    if ratings.grades:
+        section.parts.append(f"Grades are numbered from 1 in the order {', '.join(ratings.grades)}.")
     groups = {"all": ratings.values} | {
         f"observer {name}": ratings.values[:, index] for index, name in enumerate(ratings.observers)
     }
@@ -117,70 +167,33 @@ def _method_section(ratings: Ratings, comparisons: list[Comparison]) -> Section:
 
 
 def _icc_grid(comparisons: list[Comparison]) -> Grid:
-    header = ["Agreement", "Comparison", "ICC (interval), band", "n"]
+    header = ["Agreement", "Comparison", "ICC (robust 95% interval), band", "F interval", "n"]
     if any(each.influential for each in comparisons):
         header.append("Without influential values")
     rows = [
         [
-            "between observers" if each.kind == "between" else "within observer",
-            f"{OVERALL} (mean; span of the intervals above)" if each.name == OVERALL else each.name,
-            describe(each.icc),
+            figures.KINDS[each.kind],
+            f"{OVERALL} (mean)" if each.name == OVERALL else each.name,
+            _icc(each),
+            _f_interval(each),
             each.icc.n,
-            describe(each.icc_without) if each.icc_without else "",
+            number(each.icc_without.value) if each.icc_without else "",
         ][: len(header)]
         for each in comparisons
     ]
     return Grid(header, rows)
 
 
-def _figure(ratings: Ratings, comparisons: list[Comparison]) -> Figure:
-    figure, (forest, spread, deviations) = new_figure(3)
-    values = np.delete(ratings.values, [index[0] for each in comparisons for index in each.influential], 0)
-    values = values[~np.isnan(values).all(axis=(1, 2))]
-    names = [literal(name) for name in ratings.observers]
-    _plot_iccs(forest, comparisons)
-    _plot_spread(spread, values, names)
-    _plot_deviations(deviations, values, names)
-    return figure
+def _icc(comparison: Comparison) -> str:
+    if not (word := band(comparison.icc.value)):
+        return "undefined"
+    reason = f" (no interval: {comparison.no_interval})" if comparison.no_interval else ""
+    return f"{with_interval(comparison.robust)}{reason}, {word}"
 
 
-def _plot_iccs(axis: Axes, comparisons: list[Comparison]) -> None:
-    for row, each in enumerate(comparisons):
-        for icc, height, colour in [(each.icc, row, "black"), (each.icc_without, row + 0.3, COLOURS[-1])]:
-            if icc:
-                axis.plot([icc.ci_low, icc.ci_high], [height, height], color=colour)
-                axis.plot(icc.value, height, "D" if each.name == OVERALL else "o", color=colour)
-    for edge in (0, *BAND_EDGES, 1):
-        axis.axvline(edge, color="0.9", zorder=0)
-    axis.set_yticks(range(len(comparisons)), [literal(each.name) for each in comparisons])
-    axis.set_ylim(len(comparisons) - 0.4, -0.5)
-    swayed = any(each.influential for each in comparisons)
-    axis.set_xlabel("ICC\n(grey: without influential values)" if swayed else "ICC")
-
-
-def _plot_spread(axis: Axes, values: np.ndarray, names: list[str]) -> None:
-    by_observer = [own[~np.isnan(own)] for own in values.swapaxes(0, 1)]
-    scores = np.unique(np.concatenate(by_observer))
-    if scores.size and np.ptp(scores) < MOST_SCORES and (scores % 1 == 0).all():
-        axis.hist(by_observer, bins=np.arange(scores[0] - 0.5, scores[-1] + 1).tolist())
-        axis.set(xticks=scores, xlabel="Score", ylabel="Ratings")
-    else:
-        axis.boxplot(by_observer, tick_labels=names)
-        axis.set(xlabel="Observer", ylabel="Rating")
-
-
-def _plot_deviations(axis: Axes, values: np.ndarray, names: list[str]) -> None:
-    means = np.broadcast_to(np.nanmean(values, axis=(1, 2), keepdims=True), values.shape)
-    for index, name in enumerate(names):
-        pairs = np.column_stack([means[:, index].ravel(), (values - means)[:, index].ravel()])
-        # Scores coincide, so a dot's area counts them.
-        points, counts = np.unique(pairs, axis=0, return_counts=True)
-        axis.scatter(points[:, 0], points[:, 1], s=10 * counts, alpha=0.5, linewidths=0, label=name)
-    axis.axhline(0, color="black", linewidth=0.8)
-    axis.set(xlabel="Mean rating of the subject", ylabel="Rating minus that mean")
-    legend = axis.legend(title="Observer", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for handle in legend.legend_handles:
-        handle.set(sizes=[30])  # type: ignore[union-attr]
+def _f_interval(comparison: Comparison) -> str:
+    icc = comparison.icc
+    return "none" if np.isnan(icc.ci_low) else f"{number(icc.ci_low)} to {number(icc.ci_high)}"
 
 
 def _plain(value: float) -> str:

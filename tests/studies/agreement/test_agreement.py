@@ -42,7 +42,8 @@ def test_a_tidy_table(tmp_path, monkeypatch):
     assert (float(row["icc"]), row["band"]) == (pytest.approx(0.29, abs=0.005), "fair")
     assert metrics["methods"]["score"]["distribution"]["median"] == 6
     assert not metrics["warnings"]
-    assert "0.290 (0.019 to 0.761), fair" in report and "<b>" not in report
+    assert "0.290 (no interval: fewer than 10 subjects), fair" in report
+    assert "0.019 to 0.761" in report and "<b>" not in report
 
 
 def test_a_method_without_an_icc_says_why(tmp_path, caplog):
@@ -79,3 +80,10 @@ def test_the_one_value_that_ruins_the_larger_workbook(tmp_path, caplog):
     assert (found["id"], found["observer"], found["repetition"]) == ("22.16", "3", "1")
     assert abs(float(rows[0]["icc"])) < 0.01 and float(rows[0]["icc_without_influential"]) > 0.9
     assert all("177111 (id 22.16" in text for text in (caplog.text, report))
+
+
+@needs_workbooks
+def test_alpha_of_twelve_embryologists_who_shared_the_embryos(tmp_path):
+    rows, _, _ = results(agreement(OBSERVERS.parent / "gardner" / "ratings.csv", tmp_path))
+    assert [float(row["alpha_ordinal"]) for row in rows] == pytest.approx([0.4305, 0.2297, 0.3431], abs=1e-4)
+    assert all(row["robust_ci_low"] for row in rows) and (tmp_path / "kappa.csv").exists()

@@ -1,0 +1,67 @@
+"""Cohen's kappa and Krippendorff's alpha for grades, and Bland-Altman limits for measurements."""
+
+import numpy as np
+
+from imaging.evaluation.intervals import Estimate
+from imaging.evaluation.jackknife import Statistic, jackknife
+
+KAPPA_POWERS = {"kappa": 0, "kappa_linear": 1, "kappa_quadratic": 2}
+
+
+def kappa_statistic(pair: np.ndarray, power: int) -> Statistic:
+    """Return the function from subject weights (draws, subjects) to Cohen's kappa (draws,).
+
+    Args:
+        pair: Two raters' grades, shape (subjects, 2), without NaN.
+        power: Of the distance between grades: 0 for unweighted, 1 for linear and 2 for quadratic weights.
+    """
+    grades = np.unique(pair)
+    first, second = (1.0 * (column[:, None] == grades) for column in pair.T)
+    distance = np.abs(grades[:, None] - grades) ** power * (grades[:, None] != grades)
+    observed = (first @ distance * second).sum(1)
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        expected = (weights @ first @ distance * (weights @ second)).sum(1) / weights.sum(1)
+        return 1 - weights @ observed / expected
+
+    return statistic
+
+
+def alpha_statistic(ratings: np.ndarray, ordinal: bool = True) -> Statistic:
+    """Return the function from subject weights (draws, subjects) to Krippendorff's alpha (draws,).
+
+    Args:
+        ratings: Shape (subjects, raters), NaN where not rated. Each subject needs two ratings.
+        ordinal: If false, the grades are unordered categories.
+    """
+    grades = np.unique(ratings[~np.isnan(ratings)])
+    counts = (ratings[..., None] == grades).sum(1)
+    coincidences = counts[:, None] * counts[..., None] / (counts.sum(1) - 1)[:, None, None]
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        totals = weights @ counts
+        ranks = totals.cumsum(1) - totals / 2
+        distance = (ranks[:, None] - ranks[..., None]) ** 2 if ordinal else 1 - np.eye(len(grades))
+        observed = (np.tensordot(weights, coincidences, 1) * distance).sum((1, 2))
+        expected = (totals[:, None] * totals[..., None] * distance).sum((1, 2)) / (totals.sum(1) - 1)
+        return 1 - observed / expected
+
+    return statistic
+
+
+def bland_altman(pair: np.ndarray, groups: np.ndarray) -> dict[str, Estimate]:
+    """Return the `bias` of the first of `pair` (subjects, 2), and the `lower_limit` and `upper_limit`."""
+    differences = pair[:, 0] - pair[:, 1]
+    centre = np.median(differences)
+
+    def limit(sds: float) -> Statistic:
+        def statistic(weights: np.ndarray) -> np.ndarray:
+            count = weights.sum(1)
+            mean = weights @ (differences - centre) / count
+            variance = (weights @ (differences - centre) ** 2 - count * mean**2) / (count - 1)
+            return centre + mean + sds * np.sqrt(variance.clip(0))
+
+        return statistic
+
+    sds = {"bias": 0, "lower_limit": -1.96, "upper_limit": 1.96}
+    return {name: jackknife(limit(each), groups) for name, each in sds.items()}
