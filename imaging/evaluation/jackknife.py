@@ -51,10 +51,8 @@ def jackknife(statistic: Statistic, groups: np.ndarray, raters: float | None = N
         chunks = np.array_split(np.arange(count), min(count, 1 + len(groups) // 2000))
         values = np.concatenate([[value], *(statistic(1.0 * (blocks != each[:, None])) for each in chunks)])
         if raters:
-            if value > 1 - 1e-12:
-                return {"value": value, "ci_low": math.nan, "ci_high": math.nan}
-            # Without its only disagreement a sample agrees perfectly, and z would be infinite.
-            values = values.clip(max=1 - (1 - value) / 100)
+            # No interval follows where perfect agreement is at most one group away.
+            values[values > 1 - 1e-12] = np.nan
             values = np.log((1 + (raters - 1) * values).clip(1e-3) / (1 - values))
         margin = satterthwaite_margin((values[1:] - values[1:].mean()) * math.sqrt(1 - 1 / count))
         limits = values[0] + np.array([-margin, margin])

@@ -87,6 +87,19 @@ def influence_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Itera
         )
 
 
+def reversal_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[str]:
+    """Yield a warning for each observer whose ratings clearly fall as most other observers' rise."""
+    pairs = [pair for each in comparisons if each.kind == "between" for pair in each.pairs]
+    for name in ratings.observers:
+        own = [pair.values for pair in pairs if name in (pair.first, pair.second)]
+        scores = [np.corrcoef(each.T)[0, 1] * np.sqrt(len(each)) for each in own if each.std(axis=0).all()]
+        if scores and np.quantile(scores, 0.6) < -3:
+            yield (
+                f"{ratings.method}: observer {name} rates high what most others rate low. Check for a "
+                "reversed scale. The ratings were kept."
+            )
+
+
 def gap_warnings(ratings: Ratings, comparisons: list[Comparison]) -> Iterator[str]:
     """Yield what missing ratings did to the ICCs, and why a result is absent."""
     missing = np.isnan(ratings.values)

@@ -17,6 +17,7 @@ from imaging.studies.agreement.report import (
     gap_warnings,
     influence_warnings,
     influential_values,
+    reversal_warnings,
     summary_lines,
 )
 from imaging.studies.agreement.statistics import (
@@ -59,7 +60,10 @@ def agreement(
             "repetition or in two repetitions of an observer. Check that they use the same ids."
         )
     warnings = [
-        text for check in (influence_warnings, gap_warnings) for each in results for text in check(*each)
+        text
+        for check in (influence_warnings, reversal_warnings, gap_warnings)
+        for each in results
+        for text in check(*each)
     ] + study.warnings
     methods = {ratings.method: _metrics(ratings, comparisons) for ratings, comparisons in results}
     metrics = {

@@ -54,6 +54,14 @@ def test_a_method_without_an_icc_says_why(tmp_path, caplog):
         assert text in caplog.text
 
 
+def test_a_reversed_scale_is_named(tmp_path):
+    _, metrics, _ = results(
+        agreement(tidy(tmp_path, score=[[n, n, 4 - n] for n in range(5)] * 4), tmp_path / "out")
+    )
+    [warning] = metrics["warnings"]
+    assert "x2$ rates high" in warning
+
+
 @pytest.mark.parametrize("ratings", [[[1], [2]], [[1, 2]], [[1, ""], ["", 2]]])
 def test_nothing_to_compare(tmp_path, ratings):
     with pytest.raises(UserError, match="nothing to compare"):
