@@ -9,9 +9,9 @@ import numpy as np
 
 from imaging.config.settings import SplitSettings
 from imaging.data.copies import connected
-from imaging.data.dataset import GROUP_COLUMNS, SPLIT_NAMES, Dataset
-from imaging.data.images import natural_order
-from imaging.data.tables import whole_number_text
+from imaging.data.dataset import SPLIT_NAMES, Dataset
+from imaging.data.folders import natural_order
+from imaging.data.tables import column_key, whole_number_text
 from imaging.errors import UserError, some
 
 DEFAULT_FOLDS = 5
@@ -32,28 +32,25 @@ class Partition:
         return quote(self.name.replace(" ", "-", 1), safe="")
 
 
-def ties(dataset: Dataset, originals: np.ndarray) -> dict[tuple[str, str], list[int]]:
-    """Sets of images that must stay together: a group, or copies of one picture."""
+def ties(dataset: Dataset, originals: np.ndarray) -> dict[tuple[str | None, str], list[int]]:
+    """Return the images that must stay together, by column and id. Copies of a picture have no column."""
     members = defaultdict(list)
-    for index, (sample, original) in enumerate(zip(dataset.samples, originals, strict=True)):
-        for kind, value in [
-            ("picture", str(original)),
-            *((column, sample[column]) for column in GROUP_COLUMNS),
-        ]:
-            if value:
-                members[kind, value.casefold()].append(index)
+    for index, original in enumerate(originals):
+        ids = [(column, values[index]) for column, values in dataset.grouping.ids.items() if values[index]]
+        for tie in [(None, str(original)), *ids]:
+            members[tie].append(index)
     return members
 
 
 def independent_units(dataset: Dataset, originals: np.ndarray) -> np.ndarray:
-    """A number for each image, shared by all that are tied to it."""
+    """Return a group number for each image, shared by all that are tied to it."""
     links = ((first, other) for first, *others in ties(dataset, originals).values() for other in others)
     return connected(len(originals), links)
 
 
 def blank_cell_problems(dataset: Dataset, columns: Sequence[str]) -> list[str]:
     return [
-        f"{sample.where}: '{column}' is blank. Fill it in, or remove the column."
+        f"{sample.where}: '{_header(dataset, column)}' is blank. Fill it in, or remove the column."
         for column in filter(dataset.has, columns)
         for sample in dataset.samples
         if not sample[column]
@@ -61,22 +58,30 @@ def blank_cell_problems(dataset: Dataset, columns: Sequence[str]) -> list[str]:
 
 
 def given_split_problems(dataset: Dataset, originals: np.ndarray) -> list[str]:
+    """Return the faults of the `fold` and `split` columns, such as a patient on two sides."""
     samples = dataset.samples
-    problems = blank_cell_problems(dataset, (*GROUP_COLUMNS, "fold", "split")) + [
+    problems = blank_cell_problems(dataset, ("fold", "split")) + [
         f"{sample.where}: split is '{sample['split']}'. Use train, val or test."
         for sample in samples
         if sample["split"].casefold() not in ("", *SPLIT_NAMES)
     ]
     for column in filter(dataset.has, ("fold", "split")):
-        sides = _given(dataset, column)
-        for (kind, _), members in ties(dataset, originals).items():
-            if len(found := sorted(set(sides[members]) - {""})) > 1:
-                what = (
-                    "copies of one picture" if kind == "picture" else f"{kind} '{samples[members[0]][kind]}'"
+        sides, name = _given(dataset, column), _header(dataset, column)
+        for (header, _), members in ties(dataset, originals).items():
+            firsts = {sides[index]: samples[index] for index in reversed(members) if sides[index]}
+            if len(firsts) > 1:
+                first = samples[members[0]]
+                what = f"{header} '{first[column_key(header)]}'" if header else "copies of one picture"
+                places = some(f"{firsts[side].where}: {side}" for side in sorted(firsts))
+                remedy = ", or other ids if they are not related" if header else ""
+                problems.append(
+                    f"{first.where}: '{name}' separates {what} ({places}). Give them one {column}{remedy}."
                 )
-                places = (f"{samples[next(i for i in members if sides[i] == s)].where}: {s}" for s in found)
-                problems.append(f"'{column}' separates {what} ({some(places)}). Give them one {column}.")
     return problems
+
+
+def _header(dataset: Dataset, column: str) -> str:
+    return dataset.chosen.fold if column == "fold" and dataset.chosen.fold else column
 
 
 def _given(dataset: Dataset, column: str) -> np.ndarray:
@@ -85,7 +90,7 @@ def _given(dataset: Dataset, column: str) -> np.ndarray:
 
 
 def assign_folds(strata: np.ndarray, units: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """Deals whole units, largest first, to the fold that has least of their strata."""
+    """Return each row's fold. Whole groups go, largest first, to the fold with least of their strata."""
     _, strata = np.unique(strata, return_inverse=True)
     _, units = np.unique(units, return_inverse=True)
     counts = np.zeros((units.max() + 1, strata.max() + 1))
@@ -102,6 +107,8 @@ def assign_folds(strata: np.ndarray, units: np.ndarray, folds: int, seed: int) -
 
 @dataclass(frozen=True)
 class Splitter:
+    """Partitions a data set. `strata` and `units` give each image's class and group, shape (images,)."""
+
     dataset: Dataset
     strata: np.ndarray
     units: np.ndarray
@@ -109,14 +116,14 @@ class Splitter:
     val_rounds: int
 
     def holdout(self) -> list[Partition]:
-        """One model and its test set. What the `split` column does not give is drawn."""
+        """Return one partition with a test set. What the `split` column does not give is drawn."""
         train, val, test = (self._side(name) for name in ("train", "val", "test"))
         if not len(test):
             test = self._draw(train, self.settings.test_fraction, 1)[0]
         return [self._partition("model", np.union1d(np.setdiff1d(train, test), val), test, val)]
 
     def cross_validation(self) -> list[Partition]:
-        """A model for each fold, then one on all folds. Rows whose `split` is test stay out of all."""
+        """Return a partition for each fold, then one of all folds. Rows whose `split` is test stay out."""
         pool = np.union1d(self._side("train"), self._side("val"))
         if self.dataset.has("fold"):
             folds = _given(self.dataset, "fold")[pool]
@@ -126,11 +133,12 @@ class Splitter:
             folds = assign_folds(self.strata[pool], self.units[pool], count, self.settings.seed).astype(str)
         names = sorted(set(folds) - {""}, key=natural_order)
         if len(names) < 2:
-            raise UserError(f"{self.dataset.source}: 'fold' must have at least two values. Or remove it.")
+            header = _header(self.dataset, "fold")
+            raise UserError(f"{self.dataset.source}: '{header}' must have at least two values. Or remove it.")
         if self.settings.folds not in (None, len(names)):
             raise UserError(
                 f"{self.dataset.source} gives {len(names)} folds, but split.folds is {self.settings.folds}. "
-                "Set split.folds=null to use them, or remove the 'fold' column."
+                "Set split.folds=null to use them, or columns.fold=none to draw new ones."
             )
         held_out = [
             self._partition(f"fold {name}", pool[folds != name], pool[folds == name]) for name in names
@@ -160,6 +168,6 @@ class Splitter:
         if (available := len(np.unique(self.units[pool]))) < needed:
             raise UserError(
                 f"{self.dataset.source}: {available} independent groups or images are too few for {purpose}. "
-                "Add data, or lower split.folds."
+                + " ".join(filter(None, [self.dataset.grouping.sentence, "Add data, or lower split.folds."]))
             )
         return available

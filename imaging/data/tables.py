@@ -28,6 +28,7 @@ TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm"}
 UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 MAX_BYTES = 200 * 2**20
 MAX_ROWS = 1_000_000
+SHEET_ROWS = 2**20  # a sheet may be formatted, and so saved, down to its last row
 MAX_TITLE_ROWS = 30
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -39,6 +40,8 @@ Grid = list[list[str]]
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of a table. `row[key]` gives a cell, or "" if there is no such column."""
+
     number: int  # as a spreadsheet counts
     values: list[str]
     places: dict[str, int]  # `column_key` to its place in `values`; shared by all rows, to save memory
@@ -54,6 +57,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """The rows under a header, without the empty ones."""
+
     path: Path
     headers: dict[str, str]  # `column_key` to the header as written
     rows: list[Row]
@@ -63,18 +68,24 @@ class Table:
         return f"{self.path}, row {row.number}"
 
     def locate(self, cell: str) -> Path:
-        """The file that a cell names, relative to the table."""
+        """Return the file that a cell names, relative to the table."""
         return self.path.parent / cell.replace("\\", "/")
 
 
 def column_key(header: str) -> str:
+    """Return a header in lower case, with underscores for spaces."""
     return "_".join(header.casefold().split())
 
 
-def read_table(path: Path, required: Collection[str], spelling: Callable[[str], str] = column_key) -> Table:
-    """Reads the table whose header, perhaps under a title, has all the `required` columns.
+def read_table(
+    path: Path,
+    required: Collection[str],
+    spelling: Callable[[str], str] = column_key,
+    remedies: Mapping[str, str] | None = None,
+) -> Table:
+    """Read the table whose header, perhaps under a title, has all the `required` columns.
 
-    Two names are the same if `spelling` makes them so.
+    Two names are the same if `spelling` makes them so. `remedies` has advice for each column that is missing.
     """
     grids, wanted = read_grids(path), set(map(spelling, required))
     found = [
@@ -84,13 +95,16 @@ def read_table(path: Path, required: Collection[str], spelling: Callable[[str], 
     ]
     if not found:
         tops = [row for grid in grids.values() for row in grid[:MAX_TITLE_ROWS]]
-        seen = max(tops, key=lambda row: (len(wanted & set(map(spelling, row))), len(row)), default=[])
+        filled = [list(filter(None, row)) for row in tops]
+        seen = max(filled, key=lambda row: (len(wanted & set(map(spelling, row))), len(row)), default=[])
         absent = [name for name in required if spelling(name) not in map(spelling, seen)]
         hints = "".join(suggestion(name, seen) for name in absent[:3])
+        if remedies:
+            hints += "".join(dict.fromkeys(f" {remedies[name]}" for name in absent))
+        found_instead = f"Its columns are: {some(seen, 60)}.{hints or ' Rename the columns.'}"
         raise UserError(
             f"{path} has no header row with the columns: {', '.join(absent)}. "
-            + (f"Its first full row is: {some(seen, 12)}." if seen else "It is empty.")
-            + (hints or " Rename the columns." * bool(seen))
+            + (found_instead if seen else "It is empty.")
         )
     if len(found) > 1 and is_workbook(path):
         raise UserError(f"{path} has {len(found)} sheets that could be the table. Save the right one alone.")
@@ -136,15 +150,18 @@ def _header_row(grid: Grid, wanted: set[str], spelling: Callable[[str], str]) ->
 
 
 def read_grids(path: Path) -> dict[str, Grid]:
-    """The cells of a workbook by sheet, or of a text file by each separator that it may use."""
+    """Return the cells of a workbook by sheet, or of a text file by each separator that it may use."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
     if path.suffix.lower() not in {*TABLE_SUFFIXES, *UNPACKERS, ".zip"}:
         raise UserError(f"{path} is not a table that can be read. Save it as CSV or xlsx.")
     _check_size(path, path.stat().st_size)
     grids = _read_workbook(path) if is_workbook(path) else _read_text(path)
-    if any(len(grid) > MAX_ROWS for grid in grids.values()):
-        raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit. Split it.")
+    for grid in grids.values():
+        if len(grid) > SHEET_ROWS or (len(grid) > MAX_ROWS and sum(map(any, grid)) > MAX_ROWS):
+            raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit. Split it.")
+        while grid and not any(grid[-1]):
+            grid.pop()
     return grids
 
 
@@ -189,8 +206,8 @@ def _read_text(path: Path) -> dict[str, Grid]:
         lines = io.TextIOWrapper(io.BytesIO(f"{text}\nend".encode()), "utf-8", newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
-            grid = [list(map(clean, row)) for row in islice(reader, MAX_ROWS + 2)]
-            if grid.pop() == ["end"] or len(grid) > MAX_ROWS:
+            grid = [list(map(clean, row)) for row in islice(reader, SHEET_ROWS + 2)]
+            if grid.pop() == ["end"] or len(grid) > SHEET_ROWS:
                 grids[separator] = grid
     if not grids:
         raise UserError(f"{path} has a quote that is never closed, or is not text. Save it again as CSV.")
@@ -207,7 +224,7 @@ def _read_workbook(path: Path) -> dict[str, Grid]:
             grids = {}
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some programs state them wrongly, which would drop rows
-                rows = islice(sheet.iter_rows(), MAX_ROWS + 1)
+                rows = islice(sheet.iter_rows(), SHEET_ROWS + 1)
                 grids[sheet.title] = [
                     [_shown(cell.value, cell.number_format) for cell in row] for row in rows
                 ]
@@ -217,7 +234,7 @@ def _read_workbook(path: Path) -> dict[str, Grid]:
 
 
 def _shown(value: object, number_format: str | None) -> str:
-    """Keeps the zeros that a number format adds, as in the ids 007 and 1.10, but never rounds."""
+    """Keep the zeros that a number format adds, as in the ids 007 and 1.10, but never rounds."""
     if isinstance(value, int | float) and re.fullmatch(r"0+(\.0+)?", number_format or ""):
         decimals = len(str(number_format).partition(".")[2])
         padded = f"{value:0{len(str(number_format))}.{decimals}f}"
@@ -238,17 +255,17 @@ def _clean(cell: str) -> str:
 
 
 def parse_number(cell: str) -> float | None:
-    """A number with a decimal point or comma; None for anything else."""
+    """Return the number in a cell, with a decimal point or comma; None for anything else."""
     return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else None
 
 
 def whole_number_text(cell: str) -> str:
-    """Undoes a spreadsheet's 3.0, for labels and folds. Not for ids, where 1.0 is not 1."""
+    """Return "3" for a spreadsheet's "3.0", and any other text unchanged."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell)
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """Writes a CSV file with the columns of all rows. None and NaN become empty cells."""
+    """Write a CSV file with the columns of all rows. None and NaN become empty cells."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     write_rows(path, columns, ([row.get(column) for column in columns] for row in rows))
 

@@ -49,8 +49,8 @@ def test_single_images_are_stratified_exactly(seed):
     assert not np.array_equal(folds, assign_folds(strata, np.arange(103), 5, seed + 1))
 
 
-def test_ids_are_text():
-    assert len(set(independent_units(dataset(patient=["1.1", "1.10", "7", "007"]), "abcd"))) == 4
+def test_ids_are_text_without_leading_zeros():
+    assert len(set(independent_units(dataset(patient=["1.1", "1.10", "7", "007"]), "abcd"))) == 3
 
 
 def test_a_given_split_is_used_and_cross_validation_leaves_its_test_rows_alone():

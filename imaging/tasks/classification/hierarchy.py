@@ -1,25 +1,27 @@
 """Fine classes, the coarse classes that they sum into, and how labels name them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from imaging.config.settings import TaskSettings
 from imaging.data.dataset import Sample
-from imaging.data.images import natural_order
+from imaging.data.folders import natural_order
 from imaging.data.tables import whole_number_text
 from imaging.errors import UserError, some, suggestion
 
 
 def label_key(label: str) -> str:
-    """Ignores case, a spreadsheet's 3.0, and the choice of space, hyphen or underscore."""
+    """Return a label without case, a spreadsheet's 3.0, and the choice of space, hyphen or underscore."""
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", whole_number_text(label.strip()).casefold())
 
 
 @dataclass(frozen=True)
 class Hierarchy:
+    """A task's classes. As a sequence, it holds the fine classes in the order of the logits."""
+
     members: dict[str, list[str]]  # in a flat task each class is its own only member
     grades: dict[str, str] = field(default_factory=dict)
     merged: dict[str, str] = field(default_factory=dict)  # fine classes not learnt, to their coarse class
@@ -29,7 +31,7 @@ class Hierarchy:
 
     @classmethod
     def of(cls, task: TaskSettings, labels: Collection[str]) -> "Hierarchy":
-        """The task's classes; if it names none, the distinct labels in natural order."""
+        """Return the task's classes; if it names none, the distinct labels in natural order."""
         spellings = {label_key(label): whole_number_text(label) for label in sorted(labels) if label}
         named = task.hierarchy or {spellings[key]: [] for key in sorted(spellings, key=natural_order)}
         members = {coarse: list(fine) or [coarse] for coarse, fine in named.items()}
@@ -37,6 +39,15 @@ class Hierarchy:
         if problems := hierarchy._problems(order_given=bool(task.hierarchy)):
             raise UserError(*problems)
         return hierarchy
+
+    def __len__(self) -> int:
+        return len(self.fine)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fine)
+
+    def __getitem__(self, index: int) -> str:
+        return self.fine[index]
 
     @property
     def coarse(self) -> list[str]:
@@ -52,18 +63,18 @@ class Hierarchy:
 
     @property
     def membership(self) -> np.ndarray:
-        """(fine, coarse), so that `fine_probabilities @ membership` gives the coarse ones."""
+        """Shape (fine, coarse): `fine_probabilities @ membership` gives the coarse ones."""
         return np.array([[name in names for names in self.members.values()] for name in self.fine], float)
 
     def allowed(self, labels: Sequence[str]) -> np.ndarray:
-        """(labels, fine): the fine classes that each label admits."""
+        """Return 1 for the fine classes that each label admits, shape (labels, fine)."""
         fine = self.fine
         return np.array(
             [[name in self.members.get(label, [label]) for name in fine] for label in labels], float
         )
 
     def learnable_from(self, labels: Collection[str]) -> "Hierarchy":
-        """Merges the fine classes that only coarse labels stand for: any split of them would be made up."""
+        """Merge the fine classes that only coarse labels stand for: any split of them would be made up."""
         vague = [
             coarse
             for coarse, names in self.members.items()
@@ -73,7 +84,7 @@ class Hierarchy:
         return replace(self, members=self.members | {coarse: [coarse] for coarse in vague}, merged=merged)
 
     def read_labels(self, samples: Sequence[Sample]) -> tuple[list[str], list[str]]:
-        """Each sample's class, blank where there is none, and the problems."""
+        """Return each sample's class, blank where there is none, and the problems."""
         names = {label_key(name): name for name in [*self.coarse, *self.fine, *self.merged]}
         written = {sample["label"] for sample in samples}
         grades_as_labels = [text for text in written if label_key(text) not in names and self._grade(text)]
@@ -99,10 +110,23 @@ class Hierarchy:
                     f"{sample.where}: among grades such as '{min(grades_as_labels)}', '{text}' may be class "
                     f"{named} or a grade of class {graded}. Put grades in a column named 'grade'."
                 )
+            elif (
+                sample["label"] and (other := self._grade(sample["grade"])) and self._exclusive(label, other)
+            ):
+                problems.append(
+                    f"{sample.where}: the label '{text}' contradicts the grade '{sample['grade']}' "
+                    f"(class {other}). Correct one, or choose the column with columns.label=NAME."
+                )
             labels.append(self.merged.get(label or "", label or ""))
         return labels, problems
 
+    def _exclusive(self, *labels: str) -> bool:
+        """Return whether no fine class fits all the labels."""
+        return not self.allowed([self.merged.get(label, label) for label in labels]).all(0).any()
+
     def _grade(self, text: str) -> str | None:
+        if not text:
+            return None
         grade = re.sub("[−–]", "-", "".join(whole_number_text(text).upper().split()))
         return next((name for name, pattern in self.grades.items() if re.fullmatch(pattern, grade)), None)
 
