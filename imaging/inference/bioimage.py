@@ -1,19 +1,28 @@
 """A bioimage.io package around an exported segmenter. Its sample image is drawn, never a patient's."""
 
+import logging
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper
 
 from imaging.data.images import to_rgb, write_png
 from imaging.data.synthetic import draw_complex
 from imaging.errors import UserError
-from imaging.inference.onnx_file import OPSET
+from imaging.inference.opset17 import to_opset_17
 from imaging.inference.runtime import INPUT, load_export
 from imaging.inference.spec import ModelSpec
 
+log = logging.getLogger(__name__)
+OUTPUT = "complex"
+
 
 def require_usable(spec: ModelSpec) -> None:
+    """Raise a UserError unless the model is a segmenter and the `bioimageio` extra is installed."""
     if spec.classes:
         raise UserError("A bioimage.io package is for a segmenter. For a classifier, give --out FILE.onnx.")
     if not (find_spec("bioimageio") and find_spec("bioimageio.spec")):
@@ -23,17 +32,22 @@ def require_usable(spec: ModelSpec) -> None:
 
 
 def write_package(path: Path, graph: Path, card: str) -> None:
-    """Writes its parts beside `graph`, then packs them."""
+    """Write the package to `path`, from an export and its model card. The export's folder is scratch."""
     from bioimageio.spec import ValidationContext, save_bioimageio_package
     from bioimageio.spec.model.v0_5 import ModelDescr
 
     folder, image = graph.parent, to_rgb(draw_complex(np.random.default_rng(0), (192, 256))[0])
     mask = load_export(graph).predict(image).mask
-    np.save(folder / "input.npy", image[None].astype(np.float32))
-    np.save(folder / "output.npy", mask[None, :, :, None].astype(np.float32))
+    sample, expected = image[None].astype(np.float32), mask[None, :, :, None].astype(np.float32)
+    np.save(folder / "input.npy", sample)
+    np.save(folder / "output.npy", expected)
     write_png(folder / "cover.png", np.hstack([image, to_rgb(mask.view(np.uint8) * 255)])[:, 64:448])
     (folder / "README.md").write_text(card + USE, encoding="utf-8")
-    _only_the_mask(graph, folder / "weights.onnx")
+    weights = _package_graph(graph)
+    onnx.save(weights, folder / "weights.onnx")
+    session = onnxruntime.InferenceSession(folder / "weights.onnx", providers=["CPUExecutionProvider"])
+    if (session.run(None, {INPUT: sample})[0] != expected).sum() > 1e-3 * expected.sum():
+        raise UserError("The package's graph differs from the trained model. Give --out FILE.onnx instead.")
 
     def tensor(name: str, file: str, sizes: list[dict], channels: list[str]) -> dict:
         space = [{"type": "space", "id": axis, "size": size} for axis, size in zip("yx", sizes, strict=True)]
@@ -50,11 +64,9 @@ def write_package(path: Path, graph: Path, card: str) -> None:
         "tags": ["segmentation", "bright-field", "oocyte"],
         "inputs": [tensor(INPUT, "input.npy", [{"min": 64, "step": 1}] * 2, ["red", "green", "blue"])],
         "outputs": [
-            tensor(
-                "complex", "output.npy", [{"tensor_id": INPUT, "axis_id": axis} for axis in "yx"], ["complex"]
-            )
+            tensor(OUTPUT, "output.npy", [{"tensor_id": INPUT, "axis_id": axis} for axis in "yx"], [OUTPUT])
         ],
-        "weights": {"onnx": {"source": "weights.onnx", "opset_version": OPSET}},
+        "weights": {"onnx": {"source": "weights.onnx", "opset_version": weights.opset_import[0].version}},
     }
     with ValidationContext(root=folder):
         package = save_bioimageio_package(
@@ -63,26 +75,32 @@ def write_package(path: Path, graph: Path, card: str) -> None:
     path.write_bytes(package.read_bytes())
 
 
-def _only_the_mask(source: Path, target: Path) -> None:
-    """These tools pass floats, and want every output to be an image."""
-    import onnx
-    from onnx import TensorProto, helper
-
+def _package_graph(source: Path) -> onnx.ModelProto:
+    """Return the graph as bioimage.io tools want it: floats in, one image out, and an old opset."""
     model = onnx.load(source)
-    graph, sides = model.graph, ["batch", "height", "width"]
-    graph.node.insert(0, helper.make_node("Cast", ["floats"], [INPUT], to=TensorProto.UINT8))
+    graph = model.graph
+    for node in graph.node:
+        node.input[:] = ["images_uint8" if name == INPUT else name for name in node.input]
+    graph.node.insert(0, helper.make_node("Cast", [INPUT], ["images_uint8"], to=TensorProto.UINT8))
     graph.node.extend(
         [
             helper.make_node("Cast", ["mask"], ["mask_floats"], to=TensorProto.FLOAT),
             helper.make_node("Constant", [], ["channel_axis"], value_ints=[3]),
-            helper.make_node("Unsqueeze", ["mask_floats", "channel_axis"], ["complex"]),
+            helper.make_node("Unsqueeze", ["mask_floats", "channel_axis"], [OUTPUT]),
         ]
     )
-    for ports, name, channels in ((graph.input, "floats", 3), (graph.output, "complex", 1)):
+    for ports, name, channels in ((graph.input, INPUT, 3), (graph.output, OUTPUT, 1)):
+        shape = ["batch", "height", "width", channels]
         del ports[:]
-        ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [*sides, channels]))
+        ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
     del model.metadata_props[:]
-    onnx.save(model, target)
+    older = deepcopy(model)
+    try:
+        to_opset_17(older)
+    except onnx.checker.ValidationError:
+        log.warning("This network needs ONNX opset 18, so its package will not load in ONNX Runtime 1.13.")
+        return model
+    return older
 
 
 USE = """

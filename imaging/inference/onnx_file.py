@@ -20,7 +20,7 @@ MAX_BYTES = 2**31 - 2**20
 
 
 class _FromRgb(nn.Module):
-    """Takes (batch, height, width, 3) bytes, as image libraries give them."""
+    """Runs a pipeline on (batch, height, width, 3) uint8 images, and returns its outputs as a tuple."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__()
@@ -32,6 +32,7 @@ class _FromRgb(nn.Module):
 
 
 def write_onnx(path: Path, spec: ModelSpec, pipeline: Pipeline, card: str) -> None:
+    """Write the pipeline as one ONNX file, with the spec, the model card and a hash of itself."""
     if sum(tensor.nbytes for tensor in pipeline.parameters()) > MAX_BYTES:
         raise UserError("The weights exceed 2 GB, the limit of one ONNX file. Export fewer members.")
     model = _trace(pipeline)
@@ -73,7 +74,7 @@ def _trace(pipeline: Pipeline) -> Any:
                 verbose=False,
             )
             assert program
-            # Not its whole optimiser: that takes as long again, for fusions that runtimes make themselves.
+            # The full optimiser doubles the time, for fusions that runtimes make themselves.
             optimizer.fold_constants(program.model)
             optimizer.remove_unused_nodes(program.model)
     except torch.onnx.OnnxExporterError as error:
