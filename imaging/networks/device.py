@@ -43,7 +43,7 @@ class Device:
             raise UserError(f"Unknown device '{name}'. Use auto, cpu, cuda, cuda:N (such as cuda:1) or mps.")
         if name == "mps":
             if not torch.backends.mps.is_available():
-                raise UserError(f"The device is set to mps, but torch finds no Apple GPU. {USE_CPU}")
+                raise UserError(f"Cannot use mps: torch finds no Apple GPU. {USE_CPU}")
             return cls("mps")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # torch warns at length about what the checks report
@@ -132,11 +132,11 @@ def _choose_cuda(name: str) -> Device:
         if name == "auto":
             return Device()
         cause = "CUDA_VISIBLE_DEVICES hides every GPU" if nvidia.hidden() else "torch finds no CUDA GPU"
-        raise UserError(f"The device is set to {name}, but {cause}. Use auto or cpu.")
+        raise UserError(f"Cannot use {name}: {cause}. Use auto or cpu.")
     index = int(name.removeprefix("cuda:")) if ":" in name else None
     if index and index >= (count := torch.cuda.device_count()):
         found = ", ".join(f"cuda:{number}" for number in range(max(count, 1)))
-        raise UserError(f"The device is set to {name}, but torch finds only {found}.")
+        raise UserError(f"Cannot use {name}: torch finds only {found}.")
     try:
         device = Device("cuda", index=torch.cuda.current_device() if index is None else index)
         if not (problem := _missing_kernels(device)):

@@ -1,0 +1,36 @@
+from contextlib import contextmanager
+
+import pytest
+
+from .simulated_gpu import simulate
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    """`with simulated() as gpu:` runs its block with two simulated GPUs."""
+    import segmentation_models_pytorch  # noqa: F401
+    import torch._dynamo  # these two look at torch.cuda as they load
+
+    if torch.cuda.is_available():
+        pytest.skip("the simulation would clash with the real GPU")
+    return simulate
+
+
+@pytest.fixture
+def gpu(simulated):
+    with simulated() as gpu:
+        yield gpu
+
+
+@pytest.fixture(scope="session")
+def on_gpu(simulated):
+    """`with on_gpu("cuda:1"):` also checks that every layer ran there, and that no training step waited."""
+
+    @contextmanager
+    def checked(device):
+        with simulated() as gpu:
+            yield gpu
+        assert set(gpu.layers) == {device}
+        assert not gpu.step_syncs
+
+    return checked
