@@ -85,11 +85,11 @@ def find_groups(
         kinds = {chosen: "chosen"} | {
             h: kind for h, kind in kinds.items() if kind == "patient" and h != chosen
         }
-    written: dict[str, Sequence[str]] = {}
+    written = {header: cells(header) for header in kinds}
+    ranks = {h: (["chosen", *_KINDS].index(kind), -len(set(written[h]))) for h, kind in kinds.items()}
     ids: dict[str, list[str]] = {}
     ignored = {}
-    for header in sorted(kinds, key=lambda header: ["chosen", *_KINDS].index(kinds[header])):
-        written[header] = cells(header)
+    for header in sorted(kinds, key=ranks.__getitem__):
         normalised = {cell: normalise_id(cell) for cell in set(written[header])}
         column = [normalised[cell] for cell in written[header]]
         if reason := _why_not_ids(kinds[header], column, list(ids.values())):
@@ -107,6 +107,8 @@ def find_groups(
 
 def _why_not_ids(kind: str, column: list[str], others: list[list[str]]) -> str | None:
     values = set(column) - {""}
+    if kind == "patient" and len(values) < 2 and any(len(set(other)) > 1 for other in others):
+        return "it is the same on every row"
     if kind == "donor" and values <= _ANSWERS:
         return "it says whether there is a donor, not which"
     if kind != "group":

@@ -1,8 +1,10 @@
 """Stratified, grouped splits. They depend on the data and `split.seed`, never on the training seed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 from urllib.parse import quote
 
 import numpy as np
@@ -85,8 +87,13 @@ def _header(dataset: Dataset, column: str) -> str:
 
 
 def _given(dataset: Dataset, column: str) -> np.ndarray:
-    cells = [whole_number_text(sample[column]).casefold() for sample in dataset.samples]
-    return np.array([SPLIT_NAMES.get(cell, "") for cell in cells] if column == "split" else cells)
+    """Return each image's fold or split, in one spelling: "St. Ann" and "st ann" are the same clinic."""
+    cells = [whole_number_text(normalize("NFKC", sample[column])).casefold() for sample in dataset.samples]
+    if column == "split":
+        return np.array([SPLIT_NAMES.get(cell, "") for cell in cells])
+    keys = {cell: re.sub(r"(?<=[^\W\d])[\W_]+|^0+(?=\d)", "", cell) for cell in set(cells)}
+    spellings = {keys[cell]: cell for cell in sorted(keys, reverse=True)}
+    return np.array([spellings[keys[cell]] for cell in cells])
 
 
 def assign_folds(strata: np.ndarray, units: np.ndarray, folds: int, seed: int) -> np.ndarray:

@@ -54,6 +54,7 @@ def test_a_patient_is_in_one_fold_however_the_id_is_spelt(read, header):
 
 def test_columns_are_chosen_and_a_clinic_is_left_out_in_turn(read):
     rows = [f"{n}.png,x,{'ab'[n % 2]},m{n // 2},{['North', 'St. Ann', 'West'][n // 4]},1" for n in range(12)]
+    rows[1], rows[5] = rows[1].replace("North", "NORTH."), rows[5].replace("St. Ann", "St_Ann")
     header = "File name,label,Stage,Mutter,Clinic,fold"
     dataset = read(
         "Title,,,,,", header, *rows, image="file name", label="Stage", group="Mutter", fold="clinic"

@@ -65,6 +65,11 @@ def test_donors_tie_their_recipients_unless_the_column_is_yes_or_no():
     assert grouped(patient=["a", "n/a", ""], group="xyz").unidentified == [1, 2]
 
 
+def test_an_anonymised_name_does_not_join_the_patients():
+    assert grouped(PatientName=["ANON"] * 90, PatientID=PATIENTS).columns == ["PatientID"]
+    assert grouped(PatientID=["7"] * 4, group="abcd").groups.tolist() == [0] * 4
+
+
 def test_a_chosen_column_never_splits_a_patient():
     assert grouped("dish", dish="abcd", patient="xxyz", group="gggg").groups.tolist() == [0, 0, 1, 2]
     assert grouped("none", patient="xxy").groups.tolist() == [0, 1, 2]
