@@ -1,68 +1,206 @@
-"""The one mask reader."""
+"""The one mask reader, and checks on the masks that it returns."""
 
+from collections.abc import Mapping
+from itertools import combinations
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from imaging.data.images import decode, open_image, planes
-from imaging.data.rois import ROI_SUFFIXES, read_roi_mask
-from imaging.errors import UserError
+from imaging.data.images import image_info, read_image, to_grey, upright
+from imaging.data.labels import FEW_VALUES, Labels, read_label_image
+from imaging.data.rois import ROI_SUFFIXES, fill_rois, read_roi_mask, read_rois
+from imaging.errors import UserError, some
+
+HAIRLINE = 1.6  # mean width in pixels of a line drawn one pixel wide, with its corners
+MIN_HOLE_SHARE = 0.01  # of the filled area
+MIN_HOLE_PIXELS = 10
+MIN_OBSERVER_DICE = 0.5
+
+
+def read_labels(
+    path: Path,
+    shape: tuple[int, ...] | None = None,
+    image_name: str = "",
+    shared: bool = False,
+    *,
+    image: Path | None = None,
+) -> Labels:
+    """Return the label image and the label names of a picture or an ImageJ ROI file.
+
+    Each ROI is a label under its own name; where two overlap, the smaller lies on top.
+
+    Args:
+        shape: That of the upright image. An ROI file needs it.
+        image_name: The image's name without extension, which selects from a set of ROIs.
+        shared: Whether other images name this file too.
+        image: The image's file, whose orientation tag may apply to the mask.
+    """
+    if path.suffix.lower() not in ROI_SUFFIXES:
+        labels = read_label_image(path)
+        if image:
+            labels = labels._replace(image=_aligned(labels.image, path, image))
+        if shape and labels.image.shape != shape[:2]:
+            height, width = labels.image.shape
+            raise UserError(
+                f"{path} is {width}×{height}, but its image is {shape[1]}×{shape[0]}. "
+                "Save the mask at the image's size."
+            )
+        return labels
+    if shape is None:
+        raise UserError(f"{path} is an ImageJ outline, which needs its image to give it a size.")
+    rois = read_rois(path, image_name, shared)
+    numbers = np.zeros(shape[:2], np.min_scalar_type(len(rois)))
+    areas = np.full(len(rois) + 1, np.inf)
+    for number, filled in enumerate(fill_rois(path, rois, shape, image), 1):
+        under = numbers[filled]
+        areas[number] = len(under)
+        numbers[filled] = np.where(areas[under] > len(under), number, under)
+    if hidden := [name for name, area in zip(rois, _areas(numbers, len(rois)), strict=True) if not area]:
+        raise UserError(f"{path} has outlines that others cover completely ({some(hidden)}). Remove them.")
+    return Labels(numbers, list(rois))
 
 
 def read_mask(
-    path: Path, shape: tuple[int, ...] | None = None, image_name: str = "", shared: bool = False
+    path: Path,
+    shape: tuple[int, ...] | None = None,
+    image_name: str = "",
+    shared: bool = False,
+    *,
+    image: Path | None = None,
+    filled: bool = False,
 ) -> np.ndarray:
-    """A boolean mask from a picture or an ImageJ ROI file.
+    """Return the boolean (height, width) mask of a file with one label; several labels are refused.
 
-    `shape` is that of its image, and `shared` says that other images name this file too.
+    The arguments are those of `read_labels`. Holes are kept, unless `filled` asks for all that the outer
+    edge encloses.
     """
-    if path.suffix.lower() in ROI_SUFFIXES:
-        if shape is None:
-            raise UserError(f"{path} is an ImageJ outline, which needs its image to give it a size.")
-        return read_roi_mask(path, shape, image_name, shared)
-    with open_image(path) as image:
-        first, *others = planes(image, path)
-        if others:
-            raise UserError(f"{path} is a stack of several masks. Save the right one alone.")
-        values = decode(image, path, first)
-        if values.ndim == 3:
-            values = np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
-        if image.mode in ("RGBA", "LA") and (alpha := np.asarray(image.getchannel("A"))).min() == 0:
-            # Painted on a transparent layer, perhaps in black.
-            values = (
-                alpha
-                if np.ptp(values[alpha > 127] if alpha.max() > 127 else 0) == 0
-                else values * (alpha > 127)
-            )
-        elif image.mode == "P" and not values.any():
-            values = np.asarray(image)  # label numbers under an all-black palette
-    if shape and values.shape != shape[:2]:
+    if shape and path.suffix.lower() in ROI_SUFFIXES:
+        mask = read_roi_mask(path, shape, image_name, shared, image)
+        return fill_holes(mask) if filled else mask
+    numbers, names = read_labels(path, shape, image=image)
+    if len(names) > 1:
+        sizes = zip(names, _areas(numbers, len(names)), strict=True)
+        listed = some(f"{name} ({area:,} px)" for name, area in sizes)
         raise UserError(
-            f"{path} is {values.shape[1]}×{values.shape[0]}, but its image is {shape[1]}×{shape[0]}. "
-            "Save the mask at the image's size."
+            f"{path} has {len(names):,} labels{' or is not a mask' * (len(names) > FEW_VALUES)}: {listed}. "
+            "Save the object alone, or give all its parts one value."
         )
-    mask = values > values.max() / 2
-    if np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > 0.75:
-        raise UserError(f"{path} looks inverted or is not a mask. Make the object white and the rest black.")
-    if _has_several_levels(values, int(mask.sum())):
-        raise UserError(f"{path} has several labels or is not a mask. Save the object alone, white on black.")
+    return _fill_outlines(fill_holes(numbers > 0) if filled else numbers > 0, path)
+
+
+def _areas(numbers: np.ndarray, count: int) -> list[int]:
+    return list(np.bincount(numbers[numbers > 0], minlength=count + 1)[1:].tolist())
+
+
+def _aligned(numbers: np.ndarray, path: Path, image: Path) -> np.ndarray:
+    """Return a label image as it lies on its upright image.
+
+    Some programs apply an image's orientation tag before a mask is drawn and some do not, and the mask
+    does not say which. Its shape tells, or else which of the two placements follows the image's edges.
+    """
+    info = image_info(image)
+    if info.orientation == 1 or image_info(path).orientation != 1:
+        return numbers
+    turned = upright(numbers, info.orientation)
+    if turned.shape != info.shape or np.array_equal(turned, numbers):
+        return numbers
+    if numbers.shape != info.shape:
+        return turned
+    grey = to_grey(read_image(image))
+    as_drawn, as_turned = (_edge_contrast(grey, each > 0) for each in (numbers, turned))
+    if max(as_drawn, as_turned) <= 1.5 * min(as_drawn, as_turned) and _dice(numbers > 0, turned > 0) < 0.9:
+        raise UserError(
+            f"{image} has an orientation tag, and {path} fits it equally well turned and unturned. "
+            "Save the image without the tag, the way up that the mask was drawn."
+        )
+    return turned if as_turned > as_drawn else numbers
+
+
+def _edge_contrast(grey: np.ndarray, mask: np.ndarray) -> float:
+    """Return the difference in brightness between thin bands inside and outside the mask's edge."""
+    kernel = np.ones((2 * max(2, round(0.05 * np.count_nonzero(mask) ** 0.5)) + 1,) * 2, np.uint8)
+    band = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_GRADIENT, kernel).view(bool)
+    return float(abs(grey[band & mask].mean() - grey[band & ~mask].mean()))
+
+
+def _fill_outlines(mask: np.ndarray, path: Path) -> np.ndarray:
+    """Fill closed hairlines in place. Refuse open lines, and pen strokes that might be thin rings."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    if not width:
+        return mask
+    crop = mask[top : top + height, left : left + width]
+    area = np.count_nonzero(crop)
+    for contour in cv2.findContours(crop.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        hull = cv2.contourArea(cv2.convexHull(contour))
+        if hull < max(100, 0.05 * area):
+            continue
+        x, y, columns, rows = cv2.boundingRect(contour)
+        part, enclosed = crop[y : y + rows, x : x + columns], np.zeros((rows, columns), np.uint8)
+        cv2.drawContours(enclosed, [contour], -1, 1, cv2.FILLED, offset=(-x, -y))
+        ink = enclosed & part
+        edges = cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        stroke = 2 * np.count_nonzero(ink) / sum(cv2.arcLength(edge, True) for edge in edges)
+        radius, inside = (hull / np.pi) ** 0.5, np.count_nonzero(enclosed)
+        if stroke <= HAIRLINE and inside > max(0.5 * hull, 2 * np.count_nonzero(ink)):
+            part |= enclosed.view(bool)
+        elif stroke < min(0.15 * radius, max(5.5, 0.03 * radius)) and np.count_nonzero(ink) < 0.4 * hull:
+            raise UserError(
+                f"{path} looks like an unfilled outline: a line about {stroke:.0f} px wide. "
+                "Close and fill it. If it is a thin ring, give it as an ImageJ ROI."
+            )
     return mask
 
 
-def _has_several_levels(values: np.ndarray, area: int) -> bool:
-    """Anti-aliasing and JPEG put middling values along the outline; another label fills a region."""
-    middling = ((values > 0.1 * values.max()) & (values < 0.9 * values.max())).view(np.uint8)
-    if cv2.countNonZero(middling) <= 0.02 * area:
+def fill_holes(mask: np.ndarray) -> np.ndarray:
+    """Return a copy of a boolean mask with all that it encloses."""
+    filled = mask.astype(np.uint8)
+    contours, _ = cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(filled, contours, -1, 1, cv2.FILLED)
+    return filled.view(bool)
+
+
+def has_holes(mask: np.ndarray) -> bool:
+    """Return whether a boolean mask has a hole too large for a speck that the brush missed."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    if not width:
         return False
-    depth = max(5, round(0.1 * area**0.5))
-    return cv2.countNonZero(cv2.erode(middling, np.ones((depth, depth), np.uint8))) > 0.01 * area
+    crop = mask[top : top + height, left : left + width]
+    filled = fill_holes(crop)
+    holes = cv2.connectedComponentsWithStats((filled & ~crop).view(np.uint8), connectivity=4)[2]
+    largest = holes[1:, cv2.CC_STAT_AREA].max(initial=0)
+    return bool(largest >= max(MIN_HOLE_PIXELS, MIN_HOLE_SHARE * np.count_nonzero(filled)))
+
+
+def observer_problems(masks: Mapping[str, np.ndarray]) -> list[str]:
+    """Return why the masks of one image, by observer, cannot be outlines of the same object."""
+    drawn = {observer: mask for observer, mask in masks.items() if mask.any()}
+    problems = []
+    if drawn and (empty := [observer for observer in masks if observer not in drawn]):
+        problems.append(
+            f"only the mask of {some(empty)} is empty. If it was not drawn, leave its cell blank."
+        )
+    if apart := [
+        f"{first} and {second}"
+        for first, second in combinations(drawn, 2)
+        if _dice(drawn[first], drawn[second]) < MIN_OBSERVER_DICE
+    ]:
+        problems.append(
+            f"the masks of {some(apart)} barely overlap (Dice under {MIN_OBSERVER_DICE}), so they are not "
+            "observers of one object. Keep the mask columns of one structure, or correct the wrong mask."
+        )
+    return problems
+
+
+def _dice(first: np.ndarray, second: np.ndarray) -> float:
+    return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
 
 
 def count_votes(masks: list[np.ndarray]) -> np.ndarray:
+    """Return how many observers included each pixel."""
     return np.asarray(np.sum(masks, axis=0, dtype=np.uint16))
 
 
 def majority(masks: list[np.ndarray]) -> np.ndarray:
-    """Pixels that at least half of the observers included."""
+    """Return the pixels that at least half of the observers included."""
     return 2 * count_votes(masks) >= len(masks)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from imaging.data.masks import fill_holes
 from imaging.evaluation.pictures import Window
 from imaging.studies.agreement.statistics import distribution
-from imaging.studies.expansion.pairs import TIMES
+from imaging.studies.expansion.scale import TIMES
 
 Row = dict[str, Any]
 RAYS = 360
@@ -38,6 +39,8 @@ class Distances(NamedTuple):
 
 @dataclass
 class Measurement:
+    """What is measured in one image."""
+
     area: int | None  # in pixels; None where there is no complex
     um_per_px: float | None
     distances: Distances | None
@@ -47,13 +50,14 @@ class Measurement:
 def measure(
     mask: np.ndarray, zona: np.ndarray | None, um_per_px: float | None, flags: list[str]
 ) -> Measurement:
+    """Return the area of a boolean mask, without its holes, and its distances from the zona if given."""
     area = int(np.count_nonzero(mask)) or None
     if zona is None or not area:
         return Measurement(area, um_per_px, None, flags)
-    zona = _filled(zona)  # it may be drawn as a ring
+    zona = fill_holes(zona)  # it may be drawn as a ring
     if not zona.any() or _in_pieces(zona):
         problem = "zona is not one outline"
-    elif np.count_nonzero(zona & _filled(mask)) < ZONA_INSIDE * np.count_nonzero(zona):
+    elif np.count_nonzero(zona & fill_holes(mask)) < ZONA_INSIDE * np.count_nonzero(zona):
         problem = "zona outside the complex"
     elif (distances := three_distances(mask, zona)).mean < 1:
         return Measurement(area, um_per_px, distances, [*flags, "no cumulus around the zona"])
@@ -63,24 +67,17 @@ def measure(
 
 
 def mask_flags(mask: np.ndarray) -> list[str]:
-    """Why to look at a mask that was given. It is measured as it is all the same."""
+    """Return the reasons to look at a given mask. It is measured as it is all the same."""
     box = Window.of(mask.view(np.uint8))
     if not box.width:
         return ["no complex found"]
     crop = mask[box.overlap(mask.shape)[0]]
     flags = {
         "mask in several pieces": _in_pieces(crop),
-        "mask has holes": np.count_nonzero(_filled(crop)) > (1 + STRAY_SHARE) * np.count_nonzero(crop),
+        "mask has holes": np.count_nonzero(fill_holes(crop)) > (1 + STRAY_SHARE) * np.count_nonzero(crop),
         "cut by the frame's edge": mask[[0, -1]].any() or mask[:, [0, -1]].any(),
     }
     return [flag for flag, raised in flags.items() if raised]
-
-
-def _filled(mask: np.ndarray) -> np.ndarray:
-    filled = mask.astype(np.uint8)
-    contours, _ = cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    cv2.drawContours(filled, contours, -1, 1, cv2.FILLED)
-    return filled.view(bool)
 
 
 def _in_pieces(mask: np.ndarray) -> bool:
@@ -90,8 +87,8 @@ def _in_pieces(mask: np.ndarray) -> bool:
 
 
 def three_distances(mask: np.ndarray, zona: np.ndarray) -> Distances:
-    """Along evenly spaced rays from the zona's centre, so that a ragged stretch of edge weighs no more."""
-    both = mask | zona
+    """Return the distances along evenly spaced rays from the zona's centre, so ragged edges weigh no more."""
+    both = fill_holes(mask | zona)  # a ring may not touch its zona
     inside = Window.of(both.view(np.uint8)).overlap(mask.shape)[0]
     both, zona = both[inside], zona[inside]
     y, x = np.argwhere(zona).mean(axis=0)
@@ -110,11 +107,12 @@ def three_distances(mask: np.ndarray, zona: np.ndarray) -> Distances:
 
 
 def percent_change(before: float | None, after: float | None) -> float | None:
+    """Return the change in percent of `before`, or None if it is undefined."""
     return None if not before or after is None else 100 * (after - before) / before
 
 
 def expansion_row(before: Measurement, after: Measurement, with_um: bool, with_zona: bool) -> Row:
-    """A pair's columns in expansion.csv."""
+    """Return a pair's columns in expansion.csv."""
     both = dict(zip(TIMES, (before, after), strict=True))
     # The length of an after pixel, in before pixels.
     scale = after.um_per_px / before.um_per_px if before.um_per_px and after.um_per_px else 1
@@ -147,7 +145,7 @@ def expansion_row(before: Measurement, after: Measurement, with_um: bool, with_z
 def treatment_groups(
     rows: Sequence[Row], columns: Sequence[dict[str, str]]
 ) -> dict[str, dict[str, list[Row]]]:
-    """Rows by value, for each carried column that has few values and repeats at least one."""
+    """Return the rows by value, for each carried column that has few values and repeats at least one."""
     treatments = {}
     for header in dict.fromkeys(header for cells in columns for header in cells):
         groups: dict[str, list[Row]] = {}
@@ -160,6 +158,7 @@ def treatment_groups(
 
 
 def summarise(rows: Sequence[Row]) -> dict[str, Any]:
+    """Return the counts, and each measure's distribution with and without flagged pairs."""
     summary: dict[str, Any] = {"pairs": len(rows), "flagged": sum(bool(row["flag"]) for row in rows)}
     for column in [column for column in MEASURES if column in rows[0]]:
         summary[column] = {

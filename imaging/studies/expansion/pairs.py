@@ -9,14 +9,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from imaging.data.dataset import files_by_name, pixel_size_problem, subfolder
-from imaging.data.images import fingerprint, list_files, open_image, read_image, to_grey
+from imaging.data.dataset import MASK_SUFFIXES, files_by_name, pixel_size_problem, subfolder
+from imaging.data.finder import FileFinder
+from imaging.data.folders import passed_over_note, scan_folder
+from imaging.data.formats import IMAGE_SUFFIXES
+from imaging.data.images import fingerprint, image_info, read_image, resolve_pixel_size, to_grey
 from imaging.data.masks import read_mask
-from imaging.data.tables import Row, Table, parse_number, read_table
+from imaging.data.rois import ROI_SUFFIXES
+from imaging.data.tables import Row, read_table
 from imaging.errors import UserError, some
+from imaging.studies.expansion.scale import (
+    SCALE_COLUMNS,
+    TIMES,
+    changed_optics,
+    given_pixel_sizes,
+    header_words,
+    misnamed_scale,
+)
 
-TIMES = ("before", "after")
-OPTIONAL = ("um_per_px", *(f"{time}_{part}" for time in TIMES for part in ("um_per_px", "mask", "zona")))
+OUTLINE_COLUMNS = tuple(f"{time}_{part}" for time in TIMES for part in ("mask", "zona"))
 
 
 @dataclass
@@ -28,19 +39,30 @@ class Shot:
     um_per_px: float | None = None
     mask: Path | None = None
     zona: Path | None = None
+    flags: list[str] = field(default_factory=list)  # from the file's headers
 
 
 @dataclass
 class Pair:
+    """The two images of one complex."""
+
     id: str
     where: str  # for messages
     shots: list[Shot]  # before, after
     columns: dict[str, str] = field(default_factory=dict)  # by the header as written, to carry through
-    own_pixel_sizes: bool = False
+    um_per_px: float | None = None  # given for both images at once
+    changed_optics: list[str] = field(default_factory=list)  # columns that tell of two magnifications
+
+    def locate(self, problem: str) -> str:
+        """Return the problem with its row or, for a folder, with its file."""
+        names_file = problem.startswith(tuple(str(shot.path) for shot in self.shots))
+        return problem if names_file and self.where == str(self.shots[0].path) else f"{self.where}: {problem}"
 
 
 @dataclass
 class Pixels:
+    """The decoded files of a shot."""
+
     image: np.ndarray
     mask: np.ndarray | None
     zona: np.ndarray | None
@@ -48,16 +70,19 @@ class Pixels:
 
 @dataclass
 class Pairs:
+    """All pairs of a study, and the problems found so far."""
+
     pairs: list[Pair] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     images_are_masks: bool = False
+    passed_over: list[Path] = field(default_factory=list)  # files in before/ and after/ that are not images
     _users: Counter[Path] = field(default_factory=Counter)  # how many images an outline file serves
 
     def check_files(self) -> None:
-        """Finds what shows without decoding."""
+        """Settle the pixel sizes, and find the problems that show without decoding."""
         users = defaultdict(list)
         for pair in self.pairs:
-            self.problems += [f"{pair.where}: {problem}" for problem in _file_problems(pair)]
+            self.problems += map(pair.locate, _check_pair(pair))
             for shot in pair.shots:
                 for part, path in (("mask", shot.mask), ("zona", shot.zona)):
                     if path:
@@ -72,15 +97,16 @@ class Pairs:
                     "Give each its own file."
                 )
 
-    def read(self, pair: Pair, colour: bool = False) -> list[Pixels]:
-        """Decodes each of a pair's files once, or raises all that is wrong with them."""
+    def read(self, pair: Pair, colour: bool = False, channel: str | None = None) -> list[Pixels]:
+        """Return the pixels before and after, or raise all that is wrong with the pair's files."""
         problems: list[str] = []
 
-        def outline(path: Path | None, shot: Shot, shape: tuple[int, ...]) -> np.ndarray | None:
-            if path is None:
+        def outline(shot: Shot, shape: tuple[int, ...], zona: bool) -> np.ndarray | None:
+            if (path := shot.zona if zona else shot.mask) is None:
                 return None
+            shared = self._users[path.resolve()] > 1
             try:
-                return read_mask(path, shape, shot.path.stem, self._users[path.resolve()] > 1)
+                return read_mask(path, shape, shot.path.stem, shared, image=shot.path, filled=zona)
             except UserError as error:
                 problems.extend(error.problems)
                 return None
@@ -91,10 +117,11 @@ class Pairs:
                 if self.images_are_masks:
                     mask = read_mask(shot.path)
                     image = mask.view(np.uint8) * 160  # grey, so that outlines show on it
-                    decoded.append(Pixels(image, mask, outline(shot.zona, shot, image.shape)))
+                    decoded.append(Pixels(image, mask, outline(shot, image.shape, zona=True)))
                 else:
-                    image = read_image(shot.path) if colour else to_grey(read_image(shot.path))
-                    outlines = [outline(path, shot, image.shape) for path in (shot.mask, shot.zona)]
+                    image = read_image(shot.path, channel)
+                    image = image if colour else to_grey(image)
+                    outlines = [outline(shot, image.shape, zona) for zona in (False, True)]
                     decoded.append(Pixels(image, *outlines))
             except UserError as error:
                 problems += error.problems
@@ -105,25 +132,32 @@ class Pairs:
             elif before.mask is not None and after.mask is not None and _same_mask(before.mask, after.mask):
                 problems.append("before and after have the same mask. Look for a copied file.")
         if problems:
-            raise UserError(*(f"{pair.where}: {problem}" for problem in problems))
+            raise UserError(*map(pair.locate, problems))
         return decoded
 
 
-def read_pairs(source: Path, with_model: bool) -> Pairs:
-    """A table, or a folder with `before/` and `after/`."""
+def read_pairs(source: Path, with_model: bool, um_per_px: float | None = None) -> Pairs:
+    """Return the pairs of a table, or of a folder with `before/` and `after/`."""
     if not source.exists():
         raise UserError(f"{source} does not exist. Check the path.")
-    found = _from_folder(source, with_model) if source.is_dir() else _from_table(source, with_model)
+    if um_per_px is not None and (problems := pixel_size_problem(str(source), "--um-per-px", str(um_per_px))):
+        raise UserError(*problems)
+    found = (_from_folder if source.is_dir() else _from_table)(source, with_model, um_per_px)
     found.check_files()
     return found
 
 
-def _from_folder(folder: Path, with_model: bool) -> Pairs:
+def _from_folder(folder: Path, with_model: bool, um_per_px: float | None) -> Pairs:
     roots = [root for time in TIMES if (root := subfolder(folder, time))]
     if len(roots) < 2:
         raise UserError(f"{folder} needs the subfolders before/ and after/. Make them, or give a table.")
-    before, after = (files_by_name(root, list_files(root), root.name.casefold()) for root in roots)
     found = Pairs(images_are_masks=not with_model)
+    named = []
+    for root in roots:
+        files, passed_over = scan_folder(root)
+        named.append(files_by_name(root, files, root.name.casefold()))
+        found.passed_over += passed_over
+    before, after = named
     for key in before | after:
         paths = before.get(key, []) + after.get(key, [])
         if key not in before or key not in after:
@@ -137,26 +171,28 @@ def _from_folder(folder: Path, with_model: bool) -> Pairs:
             name = re.sub(r"(?i)(?<=.)[-_ /]before$", "", name)
             shots = [Shot(path.relative_to(folder).as_posix(), path) for path in paths]
             columns = {"folder": name.rpartition("/")[0]} if "/" in name else {}
-            found.pairs.append(Pair(name, f"pair {name}", shots, columns))
+            found.pairs.append(Pair(name, str(paths[0]), shots, columns, um_per_px))
     if not before and not after:
-        found.problems.append(f"{folder} holds no PNG, JPEG, BMP or TIFF images in before/ and after/.")
+        note = passed_over_note(found.passed_over, folder)
+        found.problems.append(f"{folder} holds no images in before/ and after/. {note}".strip())
     return found
 
 
-def _from_table(path: Path, with_model: bool) -> Pairs:
+def _from_table(path: Path, with_model: bool, um_per_px: float | None) -> Pairs:
     table = read_table(path, ["id", *TIMES])
     has_masks = any(f"{time}_mask" in table.headers for time in TIMES)
     found = Pairs(images_are_masks=not (with_model or has_masks))
-    carried = {key: header for key, header in table.headers.items() if key not in ("id", *TIMES, *OPTIONAL)}
-    # Carried through unread, a misnamed pixel size would change the result without a word.
+    known = ("id", *TIMES, *OUTLINE_COLUMNS, *SCALE_COLUMNS)
+    carried = {key: header for key, header in table.headers.items() if key not in known}
+    # Carried through unread, a misnamed column would change the result without a word.
     found.problems += [
-        f"{path}: the column '{header}' would not be used. Rename it '{known}'."
+        f"{path}: the column '{header}' would not be used. {remedy}"
         for key, header in carried.items()
-        for known in OPTIONAL
-        if _words(key) == _words(known)
+        if (remedy := misnamed_scale(key) or _misnamed_outline(key))
     ]
     needed = ["id", *TIMES, *(f"{time}_mask" for time in TIMES if has_masks and not with_model)]
     first_rows: dict[str, int] = {}
+    images, outlines = (FileFinder(path.parent, suffixes) for suffixes in (IMAGE_SUFFIXES, MASK_SUFFIXES))
     for row in table.rows:
         where = table.where(row)
         found.problems += [
@@ -166,61 +202,77 @@ def _from_table(path: Path, with_model: bool) -> Pairs:
         ]
         if row["id"] and (first := first_rows.setdefault(row["id"], row.number)) != row.number:
             found.problems.append(f"{where}: the id '{row['id']}' is also in row {first}. Make ids unique.")
-        found.problems += _pixel_size_problems(where, row)
-        if all(row[time] for time in TIMES):
-            shots = [_shot(table, row, time) for time in TIMES]
-            columns = {header: row[key] for key, header in carried.items()}
-            own = all(row[f"{time}_um_per_px"] for time in TIMES)
-            found.pairs.append(Pair(row["id"], where, shots, columns, own))
+        try:
+            common, sizes = given_pixel_sizes(row, where, um_per_px)
+        except UserError as error:
+            found.problems += error.problems
+            common, sizes = None, [None, None]
+        if not all(row[time] for time in TIMES):
+            continue
+        try:
+            shots = [
+                _shot(row, time, size, images, outlines) for time, size in zip(TIMES, sizes, strict=True)
+            ]
+        except UserError as error:
+            found.problems.append(f"{where}: {error}")
+            continue
+        columns = {header: row[key] for key, header in carried.items()}
+        found.pairs.append(Pair(row["id"], where, shots, columns, common, changed_optics(row, carried)))
     return found
 
 
-def _shot(table: Table, row: Row, time: str) -> Shot:
-    mask, zona = (table.locate(cell) if cell else None for cell in (row[f"{time}_mask"], row[f"{time}_zona"]))
-    scale = parse_number(row[f"{time}_um_per_px"] or row["um_per_px"])
-    return Shot(row[time], table.locate(row[time]), scale, mask, zona)
+def _shot(row: Row, time: str, um_per_px: float | None, images: FileFinder, outlines: FileFinder) -> Shot:
+    mask, zona = (
+        outlines.find(cell) if cell else None for cell in (row[f"{time}_mask"], row[f"{time}_zona"])
+    )
+    return Shot(row[time], images.find(row[time]), um_per_px, mask, zona)
 
 
-def _words(key: str) -> set[str]:
-    """A column's meaning, whatever its word order and spelling of units."""
-    key = re.sub(r"μm|micron|micromet(er|re)|size|scale", "um", key.replace("pixel", "px"))
-    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", key)} - {"per"}
+def _misnamed_outline(key: str) -> str | None:
+    words = {"mask" if word in ("roi", "outline") else word for word in header_words(key)}
+    return next((f"Rename it '{name}'." for name in OUTLINE_COLUMNS if words == set(name.split("_"))), None)
 
 
-def _pixel_size_problems(where: str, row: Row) -> list[str]:
-    keys = [key for key in OPTIONAL if key.endswith("um_per_px")]
-    if problems := [problem for key in keys for problem in pixel_size_problem(where, key, row[key])]:
-        return problems
-    common, before, after = (parse_number(row[key]) for key in keys)
-    if (before is None) != (after is None):
-        return [f"{where}: only one of before_um_per_px and after_um_per_px is given. Give both or neither."]
-    if common and before and not common == before == after:
-        return [f"{where}: um_per_px contradicts before_um_per_px or after_um_per_px. Leave it blank."]
-    return []
-
-
-def _file_problems(pair: Pair) -> Iterator[str]:
-    sizes = []
+def _check_pair(pair: Pair) -> Iterator[str]:
+    """Complete the shots from their files' headers, and yield the problems."""
+    shapes, own_sizes = [], []
     for shot in pair.shots:
         try:
-            with open_image(shot.path) as image:
-                sizes.append(image.size)
+            info = image_info(shot.path)
+            # A mask may keep the calibration that the export of its image lost.
+            masks = [shot.mask] if shot.mask and shot.mask.suffix.lower() not in ROI_SUFFIXES else []
+            for path in filter(Path.exists, [shot.path, *masks]):
+                shot.um_per_px = resolve_pixel_size(path, shot.um_per_px)
+                resolve_pixel_size(path, pair.um_per_px)
+            own_sizes.append(shot.um_per_px)
+            shot.um_per_px = shot.um_per_px or pair.um_per_px
+            shot.flags = info.flags
+            shapes.append(info.shape)
         except UserError as error:
             yield from error.problems
-        for path in (shot.mask, shot.zona):
-            if path and not path.exists():
-                yield f"{path} does not exist. Check its name and folder."
+        for outline in (shot.mask, shot.zona):
+            if outline and not outline.exists():
+                yield f"{outline} does not exist. Check its name and folder."
     if _same_file(pair):
         yield f"before and after are the same file, {pair.shots[0].path}. Correct one."
-    # Sorted, because a frame turned on its side keeps its scale.
-    if len(sizes) == 2 and sorted(sizes[0]) != sorted(sizes[1]) and not pair.own_pixel_sizes:
+    if len(shapes) < 2 or all(own_sizes):
+        return
+    remedy = "Give before_um_per_px and after_um_per_px in a table"
+    if any(own_sizes) and not pair.um_per_px:
+        time, size = ("before", own_sizes[0]) if own_sizes[0] else ("after", own_sizes[1])
         yield (
-            "before is {}×{} and after is {}×{}, so their pixels may differ in size. ".format(
-                *sizes[0], *sizes[1]
-            )
-            + "Give before_um_per_px and after_um_per_px in a table (equal, if one image was only cropped)"
-            + ("; one um_per_px does not say which image it is for." if pair.shots[0].um_per_px else ".")
+            f"only one of the two pixel sizes is known: {time} has {size:.4g} µm per pixel. "
+            f"{remedy}, or --um-per-px if they are equal."
         )
+    elif sorted(shapes[0]) != sorted(shapes[1]):  # a frame turned on its side keeps its scale
+        before, after = (f"{width}×{height}" for height, width in shapes)
+        ending = "; one um_per_px does not say which image it is for." if pair.um_per_px else "."
+        yield (
+            f"before is {before} and after is {after}, so their pixels may differ in size. "
+            f"{remedy} (equal, if one image was only cropped){ending}"
+        )
+    elif pair.changed_optics:
+        yield f"{' and '.join(pair.changed_optics)} differ, so the pixels may differ in size. {remedy}."
 
 
 def _same_file(pair: Pair) -> bool:
@@ -228,7 +280,7 @@ def _same_file(pair: Pair) -> bool:
 
 
 def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:
-    """Two empty masks are no copies. The totals spare nearly every pair the slower fingerprint."""
+    # Two empty masks are no copies. The totals spare nearly every pair the slower fingerprint.
     total = cv2.sumElems(first)
     return any(total) and total == cv2.sumElems(second) and fingerprint(first) == fingerprint(second)
 

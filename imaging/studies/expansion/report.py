@@ -7,7 +7,7 @@ import numpy as np
 from imaging.evaluation.pictures import Window
 from imaging.evaluation.report import COLOURS, Gallery, Grid, Section, literal, new_figure, number
 from imaging.studies.expansion.measures import MEASURES, Row, summarise
-from imaging.studies.expansion.pairs import TIMES
+from imaging.studies.expansion.scale import TIMES
 from imaging.tasks.segmentation.report import MODEL_COLOUR, PICTURE_SIDE, TRUTH_COLOUR, outline_picture
 
 GAP = 4
@@ -25,7 +25,7 @@ def pair_picture(
     zonas: Sequence[np.ndarray | None],
     um_per_px: Sequence[float | None],
 ) -> np.ndarray:
-    """Before and after at one scale. An image without a complex is shown whole."""
+    """Return before and after side by side at one scale. An image without a complex is shown whole."""
     boxes = [Window.of(mask.view(np.uint8)) for mask in masks]
     scales = [scale or 1 for scale in um_per_px]
     extent = min(
@@ -44,6 +44,7 @@ def pair_picture(
 
 
 def distribution_section(title: str, groups: dict[str, list[Row]]) -> Section:
+    """Return box plots and a table of each measure, by group."""
     summaries = {name: summarise(rows) for name, rows in groups.items()}
     measures = [column for column in MEASURES if column in next(iter(summaries.values()))]
     figure, axes = new_figure(len(measures), width=max(3.7, 0.8 * len(groups) + 1))
@@ -76,6 +77,7 @@ def _cells(spread: dict[str, float]) -> list[object]:
 
 
 def picture_section(pictures: Sequence[tuple[Row, np.ndarray]], total: int) -> Section:
+    """Return the gallery of the pairs that are shown, out of `total`."""
     note = (
         f"{len(pictures):,} of {total:,} pairs, flagged ones first; expansion.csv has all. Before is on the "
         "left and after on the right, at one scale within each pair; an image without a complex is shown "

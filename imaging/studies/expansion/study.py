@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.images import distinct_names, stack_flags, write_png
+from imaging.data.folders import distinct_names, passed_over_note
+from imaging.data.images import write_png
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import Section, counted, number, write_report
@@ -28,13 +29,14 @@ from imaging.studies.expansion.measures import (
     summarise,
     treatment_groups,
 )
-from imaging.studies.expansion.pairs import TIMES, Pairs, Pixels, read_pairs
+from imaging.studies.expansion.pairs import Pairs, Pixels, read_pairs
 from imaging.studies.expansion.report import (
     FLAG_POLICY,
     distribution_section,
     pair_picture,
     picture_section,
 )
+from imaging.studies.expansion.scale import TIMES
 
 log = logging.getLogger(__name__)
 SHOWN = 240
@@ -44,17 +46,34 @@ Outlined = tuple[int, list[Pixels], list[Segmentation | None]]  # None where the
 
 
 def expansion(
-    model: PathLike | None, pairs: PathLike, out: PathLike | None = None, device: str = "auto"
+    model: PathLike | None,
+    pairs: PathLike,
+    out: PathLike | None = None,
+    device: str = "auto",
+    *,
+    um_per_px: float | None = None,
+    channel: str | None = None,
 ) -> Path:
-    """Writes expansion.csv, masks/, metrics.json and report.html, and returns their folder."""
+    """Write expansion.csv, masks/, metrics.json and report.html, and return their folder.
+
+    Args:
+        model: A segmenter, or None if every outline is given.
+        pairs: A table of pairs, or a folder with `before/` and `after/`.
+        out: The output folder.
+        device: Where the model runs.
+        um_per_px: The pixel size of all images. By default it comes from the table or the files.
+        channel: The bright-field channel of files that have several: a number from 1, or a name.
+    """
     folder = choose_output(out, "expansion")
-    if model is not None and read_spec(model).classes:
+    if model is not None and read_spec(model).kind != "segmentation":
         raise UserError(f"{model} is a classifier, which draws no outlines. Give a model of task=cumulus.")
-    found = read_pairs(Path(pairs), with_model=model is not None)
+    found = read_pairs(Path(pairs), model is not None, um_per_px)
+    if skipped := passed_over_note(found.passed_over, Path(pairs)):
+        log.warning(skipped)
     needed = not found.problems and any(shot.mask is None for pair in found.pairs for shot in pair.shots)
     loaded = open_model(model, device) if model is not None and needed else None
     with claim_output(folder):
-        rows, pictures = _measure_all(found, loaded, folder)
+        rows, pictures = _measure_all(found, loaded, folder, channel)
         columns = [pair.columns for pair in found.pairs]
         write_table(folder / "expansion.csv", list(map(carry_through, rows, columns)))
         summary, treatments = summarise(rows), treatment_groups(rows, columns)
@@ -68,6 +87,7 @@ def expansion(
         drawn = Counter(row[f"outline_{time}"] for row in rows for time in TIMES)
         outlines = f"{counted(drawn['model'], 'image')} went through {model}; {drawn['given']:,} had a mask."
         notes = [headline, outlines if loaded else "All outlines were given; no model was used.", FLAG_POLICY]
+        notes += [skipped] if skipped else []
         sections = [
             Section("Summary", [*notes, *flag_counts(dict(enumerate(rows)))]),
             distribution_section("All pairs", {"all": rows}),
@@ -89,12 +109,13 @@ def _headline(summary: dict[str, Any]) -> str:
     return f"{counts} Median expansion {median}% (quartiles {low} to {high})." if spread["n"] else counts
 
 
-def _outline_all(found: Pairs, model: Model | None) -> Iterator[Outlined]:
-    """From the first problem on, files are only decoded, so that all problems are listed together."""
+def _outline_all(found: Pairs, model: Model | None, channel: str | None) -> Iterator[Outlined]:
+    """Yield each pair's outlines. After a problem, files are only decoded, to list all problems together."""
+    colour = bool(model and model.spec.preprocessing.colour)
 
     def outline(index: int) -> Outlined | UserError | None:
         try:
-            both = found.read(found.pairs[index], colour=bool(model and model.spec.preprocessing.colour))
+            both = found.read(found.pairs[index], colour, channel)
         except UserError as error:
             return error
         if found.problems:
@@ -118,9 +139,9 @@ def _outline_all(found: Pairs, model: Model | None) -> Iterator[Outlined]:
 
 
 def _measure_all(
-    found: Pairs, model: Model | None, folder: Path
+    found: Pairs, model: Model | None, folder: Path, channel: str | None
 ) -> tuple[list[Row], list[tuple[Row, np.ndarray]]]:
-    """Every pair's row, and the pictures to show. Masks are written on threads while the network runs."""
+    """Return every pair's row, and the pictures to show. Masks are written while the network runs."""
     shots = [shot for pair in found.pairs for shot in pair.shots]
     names = distinct_names([shot.path for shot in shots])
     uses = Counter(shot.path.resolve() for shot in shots)
@@ -132,7 +153,7 @@ def _measure_all(
         paths = [f"masks/{name}.png" for name in names[2 * index : 2 * index + 2]]
         for shot, pixels, result, path in zip(pair.shots, both, results, paths, strict=True):
             mask, flags = _mask_and_flags(pixels, result)
-            flags += stack_flags(shot.path) + ["image also in another pair"] * (uses[shot.path.resolve()] > 1)
+            flags += shot.flags + ["image also in another pair"] * (uses[shot.path.resolve()] > 1)
             write_png(folder / path, mask.view(np.uint8) * 255)
             masks.append(mask)
             measurements.append(measure(mask, pixels.zona, shot.um_per_px, flags))
@@ -150,7 +171,7 @@ def _measure_all(
 
     rows: list[Row] = []
     pictures: list[tuple[Row, np.ndarray]] = []
-    for row, picture in thread_map(finish, _outline_all(found, model)):
+    for row, picture in thread_map(finish, _outline_all(found, model, channel)):
         rows.append(row)
         if picture is not None:
             pictures = sorted([*pictures, (row, picture)], key=lambda shown: not shown[0]["flag"])[:SHOWN]

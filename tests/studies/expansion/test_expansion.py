@@ -5,20 +5,20 @@ import sys
 import weakref
 import zipfile
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tifffile
 
-from imaging.config.settings import Architecture, Preprocessing
-from imaging.data import images, masks
+from imaging.data import labels
 from imaging.data.images import read_image, write_png
 from imaging.data.rois import write_roi
 from imaging.data.synthetic import draw_complex
 from imaging.errors import UserError
-from imaging.inference.spec import ModelSpec
+from imaging.studies.expansion import pairs
 from imaging.studies.expansion import study as workflow
 from imaging.studies.expansion.study import expansion
-from imaging.tasks.classification.hierarchy import Hierarchy
 
 
 def disc(radius, x=160, shape=(240, 320)):
@@ -30,8 +30,8 @@ def photo(mask):
     return np.where(mask, 40, 215).astype(np.uint8)
 
 
-def write(folder, **pairs):
-    for name, both in pairs.items():
+def write(folder, **named):
+    for name, both in named.items():
         for time, pixels in zip(("before", "after"), both, strict=True):
             write_png(
                 folder / time / f"{name}.png", pixels * np.uint8(255) if pixels.dtype == bool else pixels
@@ -96,10 +96,11 @@ def test_a_table_with_pixel_sizes_outlines_and_treatments(tmp_path, model, monke
         "1.10,before/b.png,after/b.png,,,RoiSet.zip,zona.roi,zona.png,<FSH>,\n"
         "1.1,before/c.png,after/c.png,,,RoiSet.zip,,,$control$,\n"
     )
-    decoded, decode = Counter(), images.decode
-    for module in (images, masks):
+    decoded = Counter()
+    for module, name in ((pairs, "read_image"), (labels, "read_stored")):
+        read = getattr(module, name)
         monkeypatch.setattr(
-            module, "decode", lambda image, path, page: decoded.update([path]) or decode(image, path, page)
+            module, name, lambda path, *rest, read=read: decoded.update([path]) or read(path, *rest)
         )
     out = expansion(model, tmp_path / "pairs.csv", tmp_path / "out")
     assert list(decoded.values()) == [1] * 7
@@ -113,6 +114,29 @@ def test_a_table_with_pixel_sizes_outlines_and_treatments(tmp_path, model, monke
     group = json.loads((out / "metrics.json").read_bytes())["by"]["Medium"]["<FSH>"]
     assert group["expansion_percent"]["all"]["median"] == pytest.approx(212.5, rel=0.02)
     assert "&lt;FSH&gt;" in (out / "report.html").read_text(encoding="utf-8")
+
+
+def test_calibrated_files_and_rings_give_the_true_expansion(tmp_path):
+    for time, radius, px_per_um in (("before", 30, 2), ("after", 45, 1.5)):
+        (tmp_path / time).mkdir()
+        ring = disc(radius * px_per_um) & ~disc(radius * px_per_um / 3)
+        tags = {"imagej": True, "resolution": (px_per_um, px_per_um), "metadata": {"unit": "um"}}
+        tifffile.imwrite(tmp_path / time / "a.tif", ring * np.uint8(255), **tags)
+    row = rows_of(expansion(None, tmp_path, tmp_path / "out"))["a"]
+    assert float(row["expansion_percent"]) == pytest.approx(125, abs=1)
+    assert float(row["area_before_um2"]) == pytest.approx(np.pi * (30**2 - 10**2), rel=0.005)
+    with pytest.raises(UserError, match=r"states 0\.6667 µm per pixel, but 0\.5 was given"):
+        expansion(None, tmp_path, tmp_path / "other", um_per_px=0.5)
+
+
+def test_the_options_give_the_pixel_size_and_the_channel(tmp_path, model):
+    for time, radius in (("before", 40), ("after", 60)):
+        (tmp_path / time).mkdir()
+        channels = np.stack([photo(disc(50)), photo(disc(radius))])
+        tifffile.imwrite(tmp_path / time / "a.tif", channels, imagej=True, metadata={"axes": "CYX"})
+    row = rows_of(expansion(model, tmp_path, tmp_path / "out", um_per_px=2, channel="2"))["a"]
+    assert float(row["expansion_percent"]) == pytest.approx(125, abs=2)
+    assert float(row["area_before_um2"]) == 4 * int(row["area_before"])
 
 
 def test_all_problems_come_at_once_and_nothing_is_left(tmp_path):
@@ -136,11 +160,7 @@ def test_a_problem_found_late_leaves_no_results(tmp_path):
 
 
 def test_a_classifier_is_refused(tmp_path, monkeypatch):
-    spec = ModelSpec(
-        "blastocyst", "classification", Architecture(), Preprocessing(), object.__new__(Hierarchy)
-    )
-    monkeypatch.setattr(ModelSpec, "read", lambda _: spec)
-    (tmp_path / "model.json").touch()
+    monkeypatch.setattr(workflow, "read_spec", lambda _: SimpleNamespace(kind="classification"))
     with pytest.raises(UserError, match="is a classifier"):
         expansion(tmp_path, tmp_path, tmp_path / "out")
 

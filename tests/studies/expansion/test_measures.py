@@ -30,8 +30,9 @@ def row_of(before, after, zonas=(None, None), scales=(None, None)):
         (ellipse(140, 70), (40, 140 * 70 / np.sqrt((140**2 + 70**2) / 2) - 30, 110)),
         (ellipse(100) | ellipse(5, x=380), (70, 70, 70)),
         (ellipse(100) & ~ellipse(10, x=260), (70, 70, 70)),
+        (ellipse(100) & ~ellipse(34), (70, 70, 70)),
     ],
-    ids=["concentric", "off centre", "ellipse", "speck", "hole"],
+    ids=["concentric", "off centre", "ellipse", "speck", "hole", "ring"],
 )
 def test_three_distances_match_geometry(mask, expected):
     assert three_distances(mask, ellipse(30)) == pytest.approx(expected, abs=1)
