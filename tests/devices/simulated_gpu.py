@@ -7,6 +7,7 @@ It sees every thread started while it is active. It runs no CUDA kernel, so it m
 
 import sys
 import threading
+import warnings
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -260,13 +261,16 @@ def simulate():
         "set_device": gpu.set_current,
         "device": gpu.using,
         "synchronize": gpu.synchronise,
+        "get_rng_state": lambda *_: torch.get_rng_state(),
+        "set_rng_state": lambda *_: None,
         "is_bf16_supported": lambda *_, **__: True,
         "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90"],
         "get_device_capability": lambda *_: (8, 6),
         "get_device_name": lambda *_: "simulated",
         "get_device_properties": lambda *_: SimpleNamespace(total_memory=8 * 2**30, major=8, minor=6),
     }
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'pin_memory' argument")
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, answer)
         patch.setattr(threading.Thread, "start", start_simulated)
