@@ -65,7 +65,7 @@ class FileFinder:
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         """Return a folder's entries by name, and also by stem if they have one of the suffixes."""
         if folder not in self._listings:
-            self._listings[folder] = listing = defaultdict(list)
+            listing = self._listings.setdefault(folder, defaultdict(list))
             with suppress(OSError):  # not a folder, or not ours to read
                 for path in sorted(folder.iterdir()):
                     listing[_key(path.name)].append(path)
@@ -75,7 +75,7 @@ class FileFinder:
 
     @cached_property
     def _nested(self) -> dict[str, list[Path]]:
-        named = defaultdict(list)
+        named: defaultdict[str, list[Path]] = defaultdict(list)
         for folder in self._subfolders(self.folder, SEARCH_DEPTH):
             if bool(MASK_FOLDER.search(str(folder.relative_to(self.folder)))) == self.masks:
                 for key, paths in self._listing(folder).items():

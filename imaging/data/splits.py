@@ -10,8 +10,8 @@ from urllib.parse import quote
 import numpy as np
 
 from imaging.config.settings import SplitSettings
-from imaging.data.copies import connected
 from imaging.data.dataset import SPLIT_NAMES, Dataset
+from imaging.data.duplicates import connected
 from imaging.data.folders import natural_order
 from imaging.data.tables import column_key, whole_number_text
 from imaging.errors import UserError, some
