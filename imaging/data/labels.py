@@ -124,29 +124,47 @@ def _find_levels(
         return index, table, colours
     else:
         least = 0.1 if solid.mean() > 0.8 else 0.005  # enlarging in blocks makes every shade solid
-        levels = _main_levels(colours, counts, solid & (interior >= least * area), NOISE * span)
+        levels = _main_levels(colours, counts, interior >= least * area, NOISE * span)
 
-    band = max(8, round(0.1 * area**0.5))
-    snapped = _snap(crop, colours, levels, band)
-    # Other values must lie in a thin band along an edge, or be noise.
-    blended = np.flatnonzero(crop != np.array(levels, crop.dtype).take(snapped))
-    value = crop.take(blended)
-    error = np.abs(colours[value] - colours[levels][snapped.take(blended)]).max(1)
-    far = error > NOISE * span
-    edges = cv2.morphologyEx(snapped, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    off_edge = _box_sum(edges, 2 * band - 1).take(blended) == 0
-    stray = off_edge & (far | (solid[value] & (error > 3 * lossy)))
-    far_image, depth = np.zeros(crop.shape, np.uint8), max(5, round(0.1 * area**0.5))
-    far_image.put(blended[far], 1)
-    thick = _box_sum(far_image, depth).take(blended) == depth**2
-    # A few stray pixels are what lossy compression leaves.
-    if stray.sum() > 0.002 * area or thick.sum() > 0.01 * area or far.sum() > min(area, 0.2 * index.size):
+    snapped = _snap(crop, colours, levels, reach=max(5, round(0.05 * area**0.5)) | 1)
+    if not _only_soft_edges(crop, snapped, colours, levels, solid, lossy, area):
         if lossy or solid.mean() < 0.5:
             raise ValueError("values between the levels fill regions")
         return index, table, colours
     result = np.full(index.shape, snapped[0, 0])
     result[window] = snapped
     return result, table[levels], colours[levels]
+
+
+def _only_soft_edges(
+    index: np.ndarray,
+    snapped: np.ndarray,
+    colours: np.ndarray,
+    levels: list[int],
+    solid: np.ndarray,
+    lossy: bool,
+    area: float,
+) -> bool:
+    """Return whether all values other than the levels are noise, or lie in a thin ramp along an edge."""
+    span, depth = np.ptp(colours, axis=0).max(), max(5, round(0.1 * area**0.5))
+    blended = np.flatnonzero(index != np.array(levels, index.dtype).take(snapped))
+    value = index.take(blended)
+    error = np.abs(colours[value] - colours[levels][snapped.take(blended)]).max(1)
+    far = error > NOISE * span
+    edges = cv2.morphologyEx(snapped, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    off_edge = _box_sum(edges, 2 * max(8, depth) - 1).take(blended) == 0
+    stray = off_edge & (far | (solid[value] & (error > 3 * lossy)))
+    far_image = np.zeros(index.shape, np.uint8)
+    far_image.put(blended[far], 1)
+    thick = _box_sum(far_image, depth).take(blended) == depth**2
+    # A ramp passes evenly through its shades; a thin label that compression roughened piles up at one.
+    halfway = np.count_nonzero(error > 0.3 * span)
+    return not (
+        stray.sum() > 0.002 * area  # lossy compression leaves a few
+        or thick.sum() > 0.01 * area
+        or far.sum() > 0.6 * area
+        or (lossy and halfway > max(0.1 * area, 0.6 * far.sum()))
+    )
 
 
 def _box_sum(pixels: np.ndarray, side: int) -> np.ndarray:
@@ -176,7 +194,7 @@ def _snap(index: np.ndarray, colours: np.ndarray, levels: list[int], reach: int)
     snapped, least = nearest.copy(), np.full(index.shape, np.inf, np.float32)
     for position in range(len(levels)):
         core = cv2.erode((nearest == position).view(np.uint8), np.ones((3, 3), np.uint8))
-        nearby = cv2.dilate(core, np.ones((reach // 2 | 1,) * 2, np.uint8)).view(bool)
+        nearby = cv2.dilate(core, np.ones((reach, reach), np.uint8)).view(bool)
         distance = distances[:, position][index]
         better = nearby & (distance < least)
         snapped[better], least[better] = position, distance[better]
@@ -206,5 +224,6 @@ def _background(
         # Programs that number a palette as they like, or store white as 0, still show white on black.
         choices = [zero, [commonest] * ((indexed or min_is_white) and commonest in black and len(levels) > 1)]
     else:  # no zero, as in ilastik's masks or in paint on a white canvas
-        choices = [black[:1] or [commonest] * (len(levels) > 1)]
+        darkest = [0] * (colours.shape[1] == 1)
+        choices = [black[:1]] if black else [darkest, [commonest]] * (len(levels) > 1)
     return next(filter(fits, choices), [])

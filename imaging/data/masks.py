@@ -12,7 +12,7 @@ from imaging.data.labels import FEW_VALUES, Labels, read_label_image
 from imaging.data.rois import ROI_SUFFIXES, fill_rois, read_roi_mask, read_rois
 from imaging.errors import UserError, some
 
-HAIRLINE = 1.6  # mean width in pixels of a line drawn one pixel wide, with its corners
+HAIRLINE = 1.7  # mean width in pixels of a line drawn one pixel wide, with its corners
 MIN_HOLE_SHARE = 0.01  # of the filled area
 MIN_HOLE_PIXELS = 10
 MIN_OBSERVER_DICE = 0.5
@@ -139,16 +139,20 @@ def _fill_outlines(mask: np.ndarray, path: Path) -> np.ndarray:
         part, enclosed = crop[y : y + rows, x : x + columns], np.zeros((rows, columns), np.uint8)
         cv2.drawContours(enclosed, [contour], -1, 1, cv2.FILLED, offset=(-x, -y))
         ink = enclosed & part
-        edges = cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        # Small holes are left out, or a thresholded texture would count as lines.
+        holes = cv2.findContours(enclosed ^ ink, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        edges = [contour, *(hole for hole in holes if cv2.contourArea(hole) > 0.05 * hull)]
         stroke = 2 * np.count_nonzero(ink) / sum(cv2.arcLength(edge, True) for edge in edges)
         radius, inside = (hull / np.pi) ** 0.5, np.count_nonzero(enclosed)
         if stroke <= HAIRLINE and inside > max(0.5 * hull, 2 * np.count_nonzero(ink)):
             part |= enclosed.view(bool)
-        elif stroke < min(0.15 * radius, max(5.5, 0.03 * radius)) and np.count_nonzero(ink) < 0.4 * hull:
+        elif stroke < max(min(3.8, 0.3 * radius), min(5.5, 0.15 * radius), 0.03 * radius):
             raise UserError(
                 f"{path} looks like an unfilled outline: a line about {stroke:.0f} px wide. "
                 "Close and fill it. If it is a thin ring, give it as an ImageJ ROI."
             )
+    if area > 10 and not cv2.erode(crop.astype(np.uint8), np.ones((3, 3), np.uint8), borderValue=0).any():
+        raise UserError(f"{path} looks like an unfilled outline with gaps. Close and fill it.")
     return mask
 
 

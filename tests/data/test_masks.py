@@ -152,6 +152,11 @@ def test_a_faint_label_around_a_soft_one_is_not_dropped(save, name, faint):
         read_mask(save(np.maximum(core, DISC * np.uint8(faint)), name))
 
 
+def test_a_thin_label_in_a_jpeg_is_not_a_soft_edge(save):
+    with pytest.raises(UserError, match="labels"):
+        read_mask(save(painted(DISC + disc(37) * 1, 0, 100, 200), "m.jpg"))
+
+
 def test_colours_in_a_jpeg_are_not_merged(save):
     with pytest.raises(UserError, match="labels"):
         read_mask(save(painted(APART, *COLOURS), "m.jpg"))
@@ -165,6 +170,8 @@ def test_hundreds_of_numbered_objects_stay_apart(save):
 @pytest.mark.parametrize("mask", [disc(70, 0, 0), disc(92, 80, 60), disc(95, 80, 80), disc(0)])
 def test_an_object_may_touch_or_fill_the_border(save, mask):
     assert np.array_equal(read_mask(save(mask)), mask)
+    if mask.any():
+        assert np.array_equal(read_mask(save(mask + np.uint8(1))), mask)
 
 
 @pytest.mark.parametrize(
@@ -203,7 +210,14 @@ def test_a_closed_hairline_is_filled(save, line):
 
 
 @pytest.mark.parametrize(
-    "pixels", [outline(2), outline(3), outline(1) * ~disc(5, 100), outline(2, cv2.LINE_AA)]
+    "pixels",
+    [
+        outline(2),
+        outline(3),
+        outline(1) * ~disc(5, 100),
+        outline(1) * (np.arange(160) % 6 > 1),
+        outline(2, cv2.LINE_AA),
+    ],
 )
 def test_thick_or_open_outlines_are_named(save, pixels):
     with pytest.raises(UserError, match="unfilled outline"):
@@ -214,6 +228,11 @@ def test_thick_or_open_outlines_are_named(save, pixels):
 def test_a_ring_keeps_its_hole(save, ring):
     assert np.array_equal(read_mask(save(ring)), ring)
     assert has_holes(ring)
+
+
+def test_a_thresholded_texture_is_not_an_outline(save):
+    speckled = DISC & (np.random.default_rng(0).random(SHAPE) > 0.25)
+    assert np.array_equal(read_mask(save(speckled)), speckled)
 
 
 def test_an_outer_edge_may_be_drawn_with_any_pen(save):
