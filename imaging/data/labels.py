@@ -162,7 +162,7 @@ def _only_soft_edges(
     return not (
         stray.sum() > 0.002 * area  # lossy compression leaves a few
         or thick.sum() > 0.01 * area
-        or far.sum() > 0.6 * area
+        or far.sum() > max(0.6 * area, 0.1 * index.size)  # a soft hairline is all edge
         or (lossy and halfway > max(0.1 * area, 0.6 * far.sum()))
     )
 

@@ -144,7 +144,7 @@ def _fill_outlines(mask: np.ndarray, path: Path) -> np.ndarray:
         edges = [contour, *(hole for hole in holes if cv2.contourArea(hole) > 0.05 * hull)]
         stroke = 2 * np.count_nonzero(ink) / sum(cv2.arcLength(edge, True) for edge in edges)
         radius, inside = (hull / np.pi) ** 0.5, np.count_nonzero(enclosed)
-        if stroke <= HAIRLINE and inside > max(0.5 * hull, 2 * np.count_nonzero(ink)):
+        if stroke <= HAIRLINE and inside > 0.5 * hull and inside > 2 * np.count_nonzero(ink):
             part |= enclosed.view(bool)
         elif stroke < max(min(3.8, 0.3 * radius), min(5.5, 0.15 * radius), 0.03 * radius):
             raise UserError(

@@ -203,7 +203,7 @@ def outline(thickness, line=cv2.LINE_8):
     return cv2.drawContours(np.zeros_like(WHITE), contours, -1, 255, thickness, line)
 
 
-@pytest.mark.parametrize("line", [cv2.LINE_4, cv2.LINE_8])
+@pytest.mark.parametrize("line", [cv2.LINE_4, cv2.LINE_8, cv2.LINE_AA])
 def test_a_closed_hairline_is_filled(save, line):
     assert np.count_nonzero(read_mask(save(outline(1, line))) ^ DISC) < 0.02 * DISC.sum()
     assert np.array_equal(read_mask(save(DISC & ~disc(39) | OTHER)), DISC | OTHER)
