@@ -1,121 +1,215 @@
-"""Metrics for one level of classes."""
+"""Metrics for one level of classes.
+
+Throughout, `truth` holds each image's class number, and `probabilities` has shape (images, classes). An
+image without a prediction has a row of NaN. It counts as wrong, and as equal probabilities for all classes.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from imaging.evaluation.auc import auc_difference, auc_estimate, auc_replicates, roc_curve  # noqa: F401
 from imaging.evaluation.intervals import (
+    POSITIVE,
     SIGNED,
     UNIT,
-    Bootstrap,
     Estimate,
     Jackknife,
     Statistic,
+    no_interval,
     ratio,
 )
+from imaging.evaluation.scorecard import Measure
 
 CALIBRATION_BINS = 10
+NO_CLASS = -1
+
+
+def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
+    """Return each image's likeliest class number, or `NO_CLASS`."""
+    return np.where(np.isnan(probabilities).any(1), NO_CLASS, probabilities.argmax(1))
+
+
+def as_scored(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return one-hot labels, one-hot predictions and probabilities without NaN, each (images, classes)."""
+    classes = np.arange(probabilities.shape[1])
+    is_predicted = predicted_classes(probabilities)[:, None] == classes
+    return truth[:, None] == classes, is_predicted, np.nan_to_num(probabilities, nan=1 / len(classes))
 
 
 def level_metrics(
-    truth: np.ndarray, probabilities: np.ndarray, classes: list[str], units: np.ndarray, ordinal: bool
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    classes: list[str],
+    units: np.ndarray,
+    ordinal: bool,
+    folds: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """`truth` holds class numbers and `probabilities` is (images, classes). What is undefined is NaN."""
-    bootstrap, called = Bootstrap(units), probabilities.argmax(1)
-    is_true, is_called = (np.eye(len(classes), dtype=bool)[numbers] for numbers in (truth, called))
-    aucs = [auc(is_true[:, k], probabilities[:, k]) for k in range(len(classes))]
-    present = np.flatnonzero(is_true.any(0))
-    pooled_auc = auc(is_true.ravel(), probabilities.ravel(), np.arange(len(truth)).repeat(len(classes)))
+    """Return every metric of the level, as metrics.json holds them. What is undefined is NaN.
+
+    Args:
+        classes: their names.
+        units: each image's group.
+        ordinal: whether the classes are ordered.
+        folds: each image's fold, if cross-validated.
+    """
+    jackknife = Jackknife(units, folds)
+    is_true, is_predicted, p = as_scored(truth, probabilities)
+    right, answered, present = (is_true & is_predicted).any(1), is_predicted.any(1), is_true.any(0)
     metrics = {
         "n": len(truth),
         "classes": classes,
-        "accuracy": bootstrap.proportion(called == truth, np.ones(len(truth), bool)),
-        "balanced_accuracy": bootstrap.estimate(
-            lambda weights: ratio(weights @ (is_true & is_called), weights @ is_true)[:, present].mean(1)
-        ),
-        "macro_auc": bootstrap.estimate(lambda weights: np.mean([aucs[k](weights) for k in present], 0)),
-        "micro_auc": bootstrap.estimate(pooled_auc),
-        "kappa": bootstrap.estimate(kappa(is_true, is_called, quadratic=False)),
-        "weighted_kappa": bootstrap.estimate(kappa(is_true, is_called, quadratic=True)),
-        "log_loss": bootstrap.mean(-np.log(probabilities[is_true].clip(1e-15))),
+        "not_predicted": int((~answered).sum()),
+        "accuracy": jackknife.proportion(right),
+        "majority_baseline": majority_baseline(truth),
+        "balanced_accuracy": balanced_accuracy(jackknife, is_true, right),
+        "macro_auc": auc_estimate(jackknife, is_true[:, present], p[:, present], pooled=True),
+        "micro_auc": jackknife.estimate(auc_replicates(jackknife, is_true, p, pooled=True), UNIT),
+        "kappa": kappa(jackknife, is_true, is_predicted, quadratic=False),
+        "log_loss": jackknife.mean(_log_losses(is_true, p), POSITIVE),
         # For two classes the usual Brier score counts only one of them.
-        "brier": bootstrap.mean(((probabilities - is_true) ** 2).sum(1) / (2 if len(classes) == 2 else 1)),
-        "calibration_error": calibration_error(probabilities.max(1), called == truth),
+        "brier": jackknife.mean(((p - is_true) ** 2).sum(1) / 2, UNIT)
+        if len(classes) == 2
+        else jackknife.mean(((p - is_true) ** 2).sum(1), (0, 2)),
+        "calibration_error": calibration_error(p[answered].max(1), right[answered]),
         "per_class": {
             name: {
                 "n": int(true.sum()),
-                "sensitivity": bootstrap.proportion(call, true),
-                "specificity": bootstrap.proportion(~call, ~true),
-                "ppv": bootstrap.proportion(true, call),
-                "npv": bootstrap.proportion(~true, ~call),
-                "auc": bootstrap.estimate(class_auc),
+                "sensitivity": jackknife.proportion(predicted, true),
+                "specificity": jackknife.proportion(answered & ~predicted, ~true),
+                "ppv": jackknife.proportion(true, predicted),
+                "npv": jackknife.proportion(~true, answered & ~predicted),
+                "auc": auc_estimate(jackknife, true, scores, pooled=True),
             }
-            for name, true, call, class_auc in zip(classes, is_true.T, is_called.T, aucs, strict=True)
+            for name, true, predicted, scores in zip(classes, is_true.T, is_predicted.T, p.T, strict=True)
         },
-        "confusion": is_true.T.astype(int) @ is_called,
+        "confusion": is_true.T.astype(int) @ is_predicted,
     }
-    if not ordinal and len(classes) > 2:
-        del metrics["weighted_kappa"]
+    if ordinal or len(classes) == 2:
+        metrics["weighted_kappa"] = kappa(jackknife, is_true, is_predicted, quadratic=True)
+    if jackknife.folds.any():
+        metrics["macro_auc_within_folds"] = auc_estimate(jackknife, is_true[:, present], p[:, present])
     return metrics
 
 
-def auc_replicates(jackknife: Jackknife, positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return the replicates of the AUC: the chance that a positive outscores a negative, ties counting half.
+def level_measures(
+    jackknife: Jackknife, truth: np.ndarray, probabilities: np.ndarray, ordinal: bool, positive: int | None
+) -> dict[str, Measure]:
+    """Return the metrics by which runs are compared, under their keys in `level_metrics`.
 
-    Only rows of one fold are compared, since the scores of different models are not on one scale.
-
-    Args:
-        positive: whether each score is a positive's, shape (rows,), or (rows, k) for k scores a row.
-        scores: of the same shape.
+    Images whose `truth` is `NO_CLASS` are left out. `positive` is the class number for sensitivity.
     """
-    width = positive.size // len(positive)
-    groups, folds = jackknife.groups.repeat(width), jackknife.folds.repeat(width)
-    positive, ranks = positive.ravel(), np.unique(scores.ravel(), return_inverse=True)[1]
-    # Weighing each pair by 1 / (its fold's rows) weighs the folds by their size.
-    weights = 1 / np.bincount(folds)[folds, None]
-    in_fold = weights * _wins_and_pairs(positive, ranks, folds)
-    in_group = weights * _wins_and_pairs(positive, ranks, groups * (folds.max() + 1) + folds)
-    # Each pair is counted at both its rows. Leaving out a group removes the pairs inside it only once.
-    lost = jackknife.totals((in_fold - in_group / 2).reshape(-1, width, 2).sum(1))
-    wins, pairs = (in_fold.sum(0) / 2 - np.r_[[[0, 0]], lost]).T
-    return ratio(wins, np.where(pairs > weights.min() / 2, pairs, 0)).round(12)
+    scored = truth != NO_CLASS
+    own = Jackknife(jackknife.groups[scored])
+    is_true, is_predicted, p = as_scored(truth[scored], probabilities[scored])
+    right, present = (is_true & is_predicted).any(1), np.flatnonzero(is_true.any(0))
+    aucs = [auc_replicates(own, is_true[:, k], p[:, k]) for k in present]
+    recalls = _recalls(own, is_true, right)
+    measures = {
+        "accuracy": Measure("accuracy", own.means(right), UNIT, tested=True),
+        "balanced_accuracy": Measure("balanced accuracy", recalls.mean(1), UNIT, tested=True),
+        "macro_auc": Measure("macro AUC", np.mean(aucs, 0), UNIT),
+        "log_loss": Measure("log loss", own.means(_log_losses(is_true, p)), POSITIVE, False),
+    }
+    if ordinal and p.shape[1] > 2:
+        observed, expected = _disagreement(own, is_true, is_predicted, quadratic=True)
+        measures["weighted_kappa"] = Measure("weighted kappa", 1 - ratio(observed, expected), SIGNED)
+    for measure in measures.values():
+        measure.among = scored
+    if positive is not None:
+        for key, side in {"sensitivity": True, "specificity": False}.items():
+            hits = is_predicted.any(1) & (is_predicted[:, positive] == side)
+            shares = own.means(np.where(is_true[:, positive] == side, hits, np.nan))
+            measures[key] = Measure(key, shares, UNIT, among=scored & ((truth == positive) == side))
+    # Leaving out a group that has no scored image changes nothing.
+    places = np.zeros(1 + jackknife.count, int)
+    places[1 + jackknife.groups[scored]] = 1 + own.groups
+    for measure in measures.values():
+        measure.replicates = measure.replicates[places]
+    return measures
 
 
-def _wins_and_pairs(positive: np.ndarray, ranks: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Count each row's pairs with the other class in its block, shape (rows, 2): those in order, and all."""
-    span = len(ranks)
-    keys, counts = blocks * span + ranks, np.empty((len(ranks), 2))
-    for side in (True, False):
-        own, others = positive == side, np.sort(keys[positive != side])
-        start, end = np.searchsorted(others, [blocks[own] * span, (blocks[own] + 1) * span])
-        middle = (np.searchsorted(others, keys[own]) + np.searchsorted(others, keys[own], "right")) / 2
-        counts[own] = np.c_[middle - start if side else end - middle, end - start]
-    return counts
+def majority_baseline(truth: np.ndarray) -> Estimate:
+    """Return the accuracy of always predicting the commonest class of these images."""
+    return no_interval(np.bincount(truth).max() / len(truth) if len(truth) else np.nan)
 
 
-def auc_estimate(jackknife: Jackknife, positive: np.ndarray, scores: np.ndarray) -> Estimate:
-    """Return the AUC of (rows,) scores with its interval. `positive` is a mask."""
-    replicates = auc_replicates(jackknife, positive, scores)
-    return jackknife.estimate(replicates, UNIT, extra_variance=_shared_training(jackknife, replicates, 0.5))
+def balanced_accuracy(jackknife: Jackknife, is_true: np.ndarray, right: np.ndarray) -> Estimate:
+    """Return the mean sensitivity of the classes that occur, with its interval.
 
-
-def auc_difference(
-    jackknife: Jackknife, positive: np.ndarray, first: np.ndarray, second: np.ndarray
-) -> Estimate:
-    """Return the AUC of the scores `first` minus that of `second`, on the same rows, with its interval."""
-    replicates = auc_replicates(jackknife, positive, first) - auc_replicates(jackknife, positive, second)
-    return jackknife.estimate(replicates, SIGNED, extra_variance=_shared_training(jackknife, replicates, 0))
-
-
-def _shared_training(jackknife: Jackknife, replicates: np.ndarray, chance: float) -> float:
-    """Return the variance that cross-validation adds, since each fold trains the others' models.
-
-    It doubles the variance of a model that learnt only noise, and fades as the score leaves `chance`.
+    `is_true` holds one-hot labels, and `right` marks the correct predictions.
     """
-    variance = jackknife.variance(replicates)
-    if not (jackknife.folds.any() and variance > 0):
-        return 0.0
-    return variance / (1 + max(replicates[0] - chance, 0) ** 2 / variance / 36)
+    recalls, members = _recalls(jackknife, is_true, right), is_true.T[is_true.any(0)]
+    extra = sum(_unseen_errors(jackknife, right, each) for each in members) / len(members) ** 2
+    return _clipped(jackknife.estimate(recalls.mean(1), extra_variance=extra), UNIT)
+
+
+def kappa(jackknife: Jackknife, is_true: np.ndarray, is_predicted: np.ndarray, quadratic: bool) -> Estimate:
+    """Return Cohen's kappa of one-hot labels and predictions, plain or quadratically weighted."""
+    observed, expected = _disagreement(jackknife, is_true, is_predicted, quadratic)
+    if not expected[0]:
+        return no_interval(np.nan)
+    right = (is_true & is_predicted).any(1)
+    # A class's errors weigh by its share of the images.
+    unseen = sum(
+        _unseen_errors(jackknife, right, each) * each.mean() ** 2 for each in is_true.T if each.any()
+    )
+    estimate = jackknife.estimate(1 - ratio(observed, expected), extra_variance=unseen / expected[0] ** 2)
+    return _clipped(estimate, SIGNED)
+
+
+def _unseen_errors(jackknife: Jackknife, right: np.ndarray, among: np.ndarray) -> float:
+    """Return the variance to add for a class whose predictions are all, or nearly all, right or wrong.
+
+    Its own variance is then near 0. This is that of one more group going the other way, fading as more do.
+    """
+    fewer = min((right & among).sum(), (~right & among).sum())
+    return 1 / (jackknife.effective_groups(among) * (1 + fewer) ** 2) ** 2
+
+
+def _recalls(jackknife: Jackknife, is_true: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return the replicates of the sensitivity of each class that occurs, shape (1 + groups, classes)."""
+    return jackknife.means(np.where(is_true[:, is_true.any(0)], right[:, None], np.nan))
+
+
+def _disagreement(
+    jackknife: Jackknife, is_true: np.ndarray, is_predicted: np.ndarray, quadratic: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the replicates of the mean cost of the predictions, and of that expected by chance."""
+    ranks = np.arange(is_true.shape[1])
+    cost = (ranks[:, None] - ranks) ** 2 if quadratic else 1 * (ranks[:, None] != ranks)
+    # No prediction is one more column, which costs as much as the worst one.
+    cost, is_predicted = np.c_[cost, cost.max(1)], np.c_[is_predicted, ~is_predicted.any(1)]
+    expected = (jackknife.means(is_true) @ cost * jackknife.means(is_predicted)).sum(1)
+    return jackknife.means(cost[is_true.argmax(1), is_predicted.argmax(1)]), expected
+
+
+def _log_losses(is_true: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(probabilities[is_true].clip(1e-15, 1))
+
+
+def _clipped(estimate: Estimate, bounds: tuple[float, float]) -> Estimate:
+    return {key: float(np.clip(value, *bounds)) for key, value in estimate.items()}
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the number of images, their mean confidence and their accuracy, for each bin that has any."""
+    bins = confidence_bins(confidence)
+    counts = np.bincount(bins)
+    used = counts > 0
+    stated, observed = (np.bincount(bins, values)[used] / counts[used] for values in (confidence, correct))
+    return counts[used], stated, observed
+
+
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    """Return the number of each probability's bin."""
+    return np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> Estimate:
+    """Return the expected calibration error. It has no interval, since noise only inflates it."""
+    counts, stated, observed = reliability(confidence, correct)
+    return no_interval(ratio(counts @ abs(stated - observed), counts.sum()))
 
 
 def auc(positive: np.ndarray, scores: np.ndarray, images: np.ndarray | None = None) -> Statistic:
@@ -135,43 +229,3 @@ def auc(positive: np.ndarray, scores: np.ndarray, images: np.ndarray | None = No
         return ratio(wins, drawn.sum(1, dtype=float) * beaten[:, -1])
 
     return statistic
-
-
-def kappa(is_true: np.ndarray, is_called: np.ndarray, quadratic: bool) -> Statistic:
-    ranks = np.arange(is_true.shape[1])
-    cost = (ranks[:, None] - ranks) ** 2 if quadratic else ranks[:, None] != ranks
-    each = cost[is_true.argmax(1), is_called.argmax(1)]
-
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        by_chance = ((weights @ is_true) @ cost * (weights @ is_called)).sum(1) / weights.sum(1)
-        return 1 - ratio(weights @ each, by_chance)
-
-    return statistic
-
-
-def reliability(confidence: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each bin that has images: their number, mean confidence and accuracy."""
-    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    counts = np.bincount(bins)
-    used = counts > 0
-    stated, observed = (np.bincount(bins, values)[used] / counts[used] for values in (confidence, correct))
-    return counts[used], stated, observed
-
-
-def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> dict[str, float]:
-    """It has no interval: resampling only inflates it."""
-    counts, stated, observed = reliability(confidence, correct)
-    return {
-        "value": float(counts @ abs(stated - observed) / counts.sum()),
-        "ci_low": np.nan,
-        "ci_high": np.nan,
-    }
-
-
-def roc_curve(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates at every threshold."""
-    thresholds = np.r_[np.inf, np.unique(scores)[::-1]]
-    false, true = (
-        1 - np.searchsorted(np.sort(scores[side]), thresholds) / side.sum() for side in (~positive, positive)
-    )
-    return np.asarray(false), np.asarray(true)

@@ -11,6 +11,8 @@ Estimate = dict[str, float]  # value, ci_low, ci_high; NaN where undefined
 Bounds = tuple[float, float]  # of a statistic's possible values
 UNBOUNDED, POSITIVE, UNIT, SIGNED = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0), (-1.0, 1.0)
 MIN_GROUPS = 4
+# Each fold trains the other folds' models, so cross-validated errors are correlated (Bates et al., 2024).
+CROSS_VALIDATION_VARIANCE = 1.3
 RESAMPLES = 2000
 Statistic = Callable[[np.ndarray], np.ndarray]
 
@@ -52,6 +54,7 @@ class Jackknife:
         names, self.groups = np.unique(groups, return_inverse=True)
         self.count = len(names)
         self.folds = np.unique(np.zeros(len(groups)) if folds is None else folds, return_inverse=True)[1]
+        self.inflation = CROSS_VALIDATION_VARIANCE if self.folds.any() else 1.0
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum (rows, ...) values within each group, to shape (groups, ...)."""
@@ -69,6 +72,11 @@ class Jackknife:
         """Return the replicates of the mean of (rows, ...) values, leaving out NaN."""
         known = np.isfinite(values)
         return ratio(self.sums(np.where(known, values, 0)), self.sums(known))
+
+    def replicates(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return the replicates of a function from (k, rows) weights to (k,) values. This is the slow way."""
+        chunks = np.array_split(np.arange(-1, self.count), 1 + self.count // 100)
+        return np.concatenate([statistic(1.0 * (self.groups != left_out[:, None])) for left_out in chunks])
 
     def effective_groups(self, among: np.ndarray) -> float:
         """Return Kish's number of equal groups that the rows in the mask `among` are worth."""
@@ -106,12 +114,11 @@ class Jackknife:
         if count < MIN_GROUPS or not np.isfinite(replicates).all():
             return no_interval(value)
         influence = left_out.mean() - left_out
-        squares = influence @ influence
-        error = np.sqrt(squares * (count - 1) / count + extra_variance)
+        error = np.sqrt(self.inflation * (influence @ influence) * (count - 1) / count + extra_variance)
         if error <= 1e-9 * max(1, abs(value)):
             return no_interval(value)
         t = stdtrit(max(self.effective_groups(among), MIN_GROUPS) - 1, 0.975)
-        skew = (influence**3).sum() * (count - 1) ** 2 / (count * (count - 2) * count) / error**3
+        skew = (influence**3).sum() * (count - 1) ** 2 / (count * (count - 2)) / error**3
         low, high = min(-t, _hall(t, skew)), max(t, _hall(-t, skew))
         return {
             "value": value,
@@ -119,9 +126,13 @@ class Jackknife:
             "ci_high": _step(value, high * error, bounds),
         }
 
-    def mean(self, values: np.ndarray, bounds: Bounds = UNBOUNDED) -> Estimate:
-        """Return the mean of (rows,) values with its interval, leaving out NaN."""
-        return self.estimate(self.means(values), bounds, np.isfinite(values))
+    def mean(self, values: np.ndarray, bounds: Bounds = UNBOUNDED, models_vary: bool = False) -> Estimate:
+        """Return the mean of (rows,) values with its interval, leaving out NaN.
+
+        With `models_vary`, a cross-validated interval also covers the differences between the folds' models.
+        """
+        extra = self._between_folds(values) if models_vary else 0.0
+        return self.estimate(self.means(values), bounds, np.isfinite(values), extra)
 
     def proportion(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
         """Return the share of `hits` in the mask `among`, with its `count` and `total`.
@@ -142,15 +153,37 @@ class Jackknife:
 
         total, groups = int(among.sum()), self.effective_groups(among)
         if np.isclose(groups, total):
-            return total
+            return total / self.inflation
         if groups == 1:
             return 0
         replicates = self.means(np.where(among, hits, np.nan))
         binomial = total * replicates[0] * (1 - replicates[0])
         # Few misses say little about how they cluster, so one more counts as fully clustered.
         design_effect = (total**2 * self.variance(replicates) + total / groups) / (binomial + 1)
-        design_effect = max(design_effect, 1) * (stdtrit(groups - 1, 0.975) / stdtrit(total - 1, 0.975)) ** 2
-        return max(total / design_effect, groups)
+        few_groups = (stdtrit(groups - 1, 0.975) / stdtrit(total - 1, 0.975)) ** 2
+        size = max(total / (design_effect * few_groups * self.inflation), groups)
+        return min(size, total / self.inflation)
+
+    def _between_folds(self, values: np.ndarray) -> float:
+        """Return the variance that a mean of (rows,) values gains if another model is trained.
+
+        It is estimated from how much more the folds' means differ than their groups explain.
+        """
+        from scipy.special import stdtrit
+
+        known = np.isfinite(values)
+        folds = np.unique(self.folds[known])
+        if len(folds) < 2:
+            return 0.0
+        means = [values[known & (self.folds == fold)].mean() for fold in folds]
+        residuals = np.where(known, values, 0)
+        for fold, mean in zip(folds, means, strict=True):
+            residuals[known & (self.folds == fold)] -= mean
+        spare = max(np.count_nonzero(self.totals(known)) - len(folds), 1)
+        within = (self.totals(residuals) ** 2).sum() * (spare + len(folds)) / spare / known.sum() ** 2
+        # A few folds show this poorly, so only half of what the groups explain is taken off.
+        few_folds = (stdtrit(len(folds) - 1, 0.975) / stdtrit(spare + len(folds) - 1, 0.975)) ** 2
+        return max(np.var(means, ddof=1) - len(folds) * within / 2, 0) * (1 + 1 / len(folds)) * few_folds
 
 
 def _hall(quantile: float, skew: float) -> float:

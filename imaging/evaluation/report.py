@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 
 from imaging.data.images import encode_jpeg
+from imaging.evaluation.intervals import MIN_GROUPS
 from imaging.files import write_text
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+FEW_GROUPS = 10
 
 
 @dataclass
@@ -68,6 +70,16 @@ def with_interval(estimate: dict[str, float], digits: int = 3) -> str:
     """Formats {value, ci_low, ci_high}."""
     value, low, high = (number(estimate[key], digits) for key in ("value", "ci_low", "ci_high"))
     return value if "–" in (value, low, high) else f"{value} ({low} to {high})"
+
+
+def few_groups_notes(groups: int) -> list[str]:
+    """Return a note on what so few independent groups do to the intervals, or nothing if they are enough."""
+    if groups >= FEW_GROUPS:
+        return []
+    effect = "the intervals are wide"
+    if groups < MIN_GROUPS:
+        effect = f"too few for most intervals, which need {MIN_GROUPS}"
+    return [f"The test set has only {counted(groups, 'independent group')}: {effect}."]
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn import metrics as reference
 
-from imaging.evaluation.classification import auc, level_metrics, roc_curve
-from imaging.evaluation.intervals import Bootstrap, clopper_pearson
+from imaging.evaluation.auc import roc_curve
+from imaging.evaluation.classification import level_metrics
 from imaging.tasks.classification.calibration import fit_temperature, softmax
 
 
@@ -24,13 +23,6 @@ def test_the_papers_intervals():
         assert [round(100 * found[name][key], 2) for key in ("value", "ci_low", "ci_high")][
             : len(values)
         ] == values
-
-
-@pytest.mark.parametrize(("hits", "trials"), [(0, 7), (3, 7), (7, 7)])
-def test_clopper_pearson_matches_scipy(hits, trials):
-    assert clopper_pearson(hits, trials) == pytest.approx(
-        tuple(stats.binomtest(hits, trials).proportion_ci())
-    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -57,9 +49,6 @@ def test_metrics_match_scikit_learn(seed):
     assert ppv == pytest.approx(reference.precision_score(truth, called, average=None))
     curve = reference.roc_curve(truth == 0, p[:, 0], drop_intermediate=False)[:2]
     assert np.allclose(roc_curve(truth == 0, p[:, 0]), curve)
-    weights = rng.integers(4, size=(1, 120)).astype(float)
-    weighted = reference.roc_auc_score(truth == 0, p[:, 0], sample_weight=weights[0])
-    assert auc(truth == 0, p[:, 0])(weights) == pytest.approx(weighted)
 
 
 def test_calibration_error_by_hand():
@@ -75,13 +64,27 @@ def test_a_missing_class_gets_no_invented_metric():
     assert np.isnan([estimate["value"] for estimate in undefined]).all()
 
 
-def test_repeating_each_image_within_its_group_does_not_narrow_the_interval():
-    hits = np.random.default_rng(0).random(60) < 0.7
-    once = Bootstrap(np.arange(60)).proportion(hits, np.ones(60, bool))
-    repeated = Bootstrap(np.arange(60).repeat(7)).proportion(hits.repeat(7), np.ones(420, bool))
-    assert repeated["ci_high"] - repeated["ci_low"] == pytest.approx(
-        once["ci_high"] - once["ci_low"], rel=0.15
-    )
+def test_an_image_without_a_prediction_never_raises_a_score():
+    truth = np.arange(40) % 2
+    p = np.eye(2)[truth] * 0.8 + 0.1
+    whole = level_metrics(truth, p, ["a", "b"], np.arange(40), False)
+    p[:6] = np.nan
+    found = level_metrics(truth, p, ["a", "b"], np.arange(40), False)
+    assert (found["n"], found["not_predicted"], found["confusion"].sum()) == (40, 6, 34)
+    for key in ("accuracy", "balanced_accuracy"):
+        assert found[key]["value"] == pytest.approx(0.85)
+    for key in ("sensitivity", "specificity"):
+        assert found["per_class"]["b"][key]["count"] == 17
+    assert all(found[key]["value"] < whole[key]["value"] for key in ("kappa", "macro_auc"))
+    assert found["log_loss"]["value"] > whole["log_loss"]["value"]
+
+
+def test_a_perfect_score_on_few_groups_leaves_doubt():
+    groups = np.arange(14).repeat(7)
+    metrics = level_metrics(groups % 2, np.eye(2)[groups % 2], ["a", "b"], groups, False)
+    for key in ("accuracy", "balanced_accuracy", "macro_auc", "kappa"):
+        assert metrics[key]["ci_low"] < 0.8
+        assert metrics[key]["ci_high"] == 1
 
 
 def test_temperature_recovers_a_known_overconfidence():

@@ -1,31 +1,31 @@
 """A leaderboard and statistics over finished runs."""
 
 import logging
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from imaging.data.dataset import GROUP_COLUMNS
-from imaging.data.tables import write_table
-from imaging.evaluation.intervals import Bootstrap
-from imaging.evaluation.report import counted, write_report
+from imaging.data.patients import column_kind, find_groups
+from imaging.data.tables import Row, column_key, write_table
+from imaging.errors import UserError
+from imaging.evaluation.intervals import Jackknife
+from imaging.evaluation.report import counted, few_groups_notes, write_report
+from imaging.evaluation.scorecard import Measure, Scorecard
 from imaging.files import PathLike, write_json
-from imaging.runs.evaluate import FEW_UNITS
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.studies.comparison.pairing import common_images
 from imaging.studies.comparison.recipes import Recipe, sort_into_recipes
-from imaging.studies.comparison.report import comparison_sections, picking_notes, with_error
+from imaging.studies.comparison.report import comparison_sections, picking_notes, verdict_notes, with_error
 from imaging.studies.comparison.runs import Found, read_runs
-from imaging.studies.comparison.scorecards import Scorecard
 from imaging.studies.comparison.statistics import (
-    Anova,
     Patients,
+    SeedTests,
     corrected_for_picking,
     over_seeds,
-    percentile_interval,
-    resampled,
+    paired_difference,
 )
 
 log = logging.getLogger(__name__)
@@ -33,47 +33,45 @@ ALL_PAIRS_UP_TO = 10  # recipes; of more, only the leader is set against each
 LOGGED = 10
 
 
-def compare(*runs: PathLike, out: PathLike | None = None) -> Path:
-    """Writes leaderboard.csv, metrics.json and report.html, and returns their folder.
+def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None) -> Path:
+    """Write leaderboard.csv, metrics.json and report.html, and return their folder.
 
     Each run is a folder from train, cv or evaluate, or a sweep, which stands for its finished trials.
+    `by` is the column of leaderboard.csv to rank by; by default, the accuracy or Dice.
     """
     folder = choose_output(out, "compare")
     found = read_runs(runs)
     recipes, repeats = sort_into_recipes(found.runs)
     images, first = common_images(found.runs), found.runs[0]
-    # Numbered as they first appear, so that the draws do not depend on which run was named first.
-    _, starts, places = np.unique(
-        [first.rows[image]["unit"] for image in images], return_index=True, return_inverse=True
-    )
-    units = starts[places]
+    jackknife, rows = first.jackknife(images), [first.rows[image] for image in images]
     cards = {recipe.name: [run.scorecard(images) for run in recipe.runs] for recipe in recipes}
     card = cards[recipes[0].name][0]
-    measures, ranked_by = card.measures, next(iter(card.measures))
-    board = _ranked([_entry(recipe, cards[recipe.name]) for recipe in recipes], ranked_by, card.tie_breaker)
-    ranked, bootstrap = [cards[entry["recipe"]] for entry in board], Bootstrap(units)
+    measures, ranked_by = card.measures, _ranking_key(card, by)
+    board = _ranked([_entry(recipe, cards[recipe.name]) for recipe in recipes], card, ranked_by)
+    ranked = [cards[entry["recipe"]] for entry in board]
+    tested = dict.fromkeys([ranked_by, *(key for key in measures if measures[key].tested)])
     results: dict[str, Any] = {
         "task": first.metrics["task"],
         "method": "comparison",
         "scored_on": " and ".join(sorted({run.scored_on for run in found.runs})),
         "images": len(images),
-        "units": len(starts),
+        "units": jackknife.count,
         "ranked_by": ranked_by,
         "recipes": board,
-        "tests": {key: _tests(key, board, ranked, bootstrap) for key in measures if measures[key].main},
+        "tests": {key: _tests(key, board, ranked, jackknife) for key in tested},
         "corrected_for_picking": None,
         "nested": [
             {"sweep": str(winner.folder), **winner.stored(ranked_by)}
             for winner in found.winners
             if "trial_by_fold" in winner.metrics
         ],
-        "stability": _add_stability(board, ranked, [first.rows[image].cells for image in images], units),
+        "stability": _add_stability(board, ranked, rows, jackknife.groups),
         "left_out": found.left_out + repeats,
-        "notes": _notes(found, len(images), len(starts)),
+        "notes": _notes(found, len(images), jackknife.count) + card.notes,
     }
     if len(board) > 1 and first.scored_on != "validation":
-        statistics = [[seed.measures[ranked_by].statistic for seed in seeds] for seeds in ranked]
-        results["corrected_for_picking"] = corrected_for_picking(statistics, bootstrap)
+        corrected = corrected_for_picking(_seed_means(ranked_by, ranked), jackknife)
+        results["corrected_for_picking"] = corrected if np.isfinite(corrected["value"]) else None
     histories = {recipe.name: [run.history for run in recipe.runs] for recipe in recipes}
     title = f"{results['task'].capitalize()} comparison on {results['scored_on']} images"
     with claim_output(folder):
@@ -85,17 +83,28 @@ def compare(*runs: PathLike, out: PathLike | None = None) -> Path:
         score, seeds = with_error(entry["measures"][ranked_by]), counted(len(entry["runs"]), "seed")
         log.info("%3d  %-14s %-9s %s", entry["rank"], score, seeds, entry["recipe"])
     left_out = [f"Left out: {each['run']}. {each['why']}" for each in results["left_out"]]
-    for note in [*picking_notes(results), *results["notes"], *left_out[:LOGGED]]:
+    for note in [*verdict_notes(results), *picking_notes(results), *results["notes"], *left_out[:LOGGED]]:
         log.info("%s", note)
     log.info("All %s: %s", counted(len(board), "recipe"), folder / "report.html")
     return folder
 
 
-def _entry(recipe: Recipe, cards: list[Scorecard]) -> dict[str, Any]:
-    everything = np.ones((1, len(cards[0].truth)))
-    values = {
-        key: [card.measures[key].statistic(everything)[0] for card in cards] for key in cards[0].measures
+def _ranking_key(card: Scorecard, by: str | None) -> str:
+    """Return the measure that `by` names. Without a level, as in macro_auc, it is that of the first level."""
+    if by is None:
+        return next(iter(card.measures))
+    known = {
+        key.replace(".", "_"): key for key, each in card.measures.items() if np.isfinite(each.replicates[0])
     }
+    wanted = column_key(by.replace(".", "_"))
+    for column, key in known.items():
+        if wanted in (column, key.rpartition(".")[2]):
+            return key
+    raise UserError(f"--by: these runs have no measure '{by}'. Choose one of: {', '.join(known)}.")
+
+
+def _entry(recipe: Recipe, cards: list[Scorecard]) -> dict[str, Any]:
+    values = {key: [card.measures[key].replicates[0] for card in cards] for key in cards[0].measures}
     values |= {key: [run.at_kept_epoch(key) for run in recipe.runs] for key in ("val_loss", "val_score")}
     times = [run.metrics.get("seconds") for run in recipe.runs]
     values["seconds"] = [np.nan if seconds is None else seconds for seconds in times]
@@ -108,50 +117,53 @@ def _entry(recipe: Recipe, cards: list[Scorecard]) -> dict[str, Any]:
     }
 
 
-def _ranked(entries: list[dict[str, Any]], ranked_by: str, tie_breaker: str) -> list[dict[str, Any]]:
-    """Best first. Equal scores share a rank."""
+def _ranked(entries: list[dict[str, Any]], card: Scorecard, ranked_by: str) -> list[dict[str, Any]]:
+    """Return the entries best first. Equal scores share a rank."""
+
+    def cost(entry: dict[str, Any], key: str) -> float:
+        mean = entry["measures"][key]["mean"] * (-1 if card.measures[key].higher_is_better else 1)
+        return round(mean, 9) if np.isfinite(mean) else np.inf
 
     def order(entry: dict[str, Any]) -> tuple[float, float, str]:
-        score, loss = (entry["measures"][key]["mean"] for key in (ranked_by, tie_breaker))
-        return -round(score, 9), np.nan_to_num(loss), entry["recipe"]
+        return cost(entry, ranked_by), cost(entry, card.tie_breaker or ranked_by), entry["recipe"]
 
     scores = sorted(order(entry)[0] for entry in entries)
     return [{"rank": scores.index(order(entry)[0]) + 1, **entry} for entry in sorted(entries, key=order)]
 
 
+def _seed_means(key: str, ranked: list[list[Scorecard]]) -> list[Measure]:
+    return [
+        replace(
+            seeds[0].measures[key], replicates=np.mean([card.measures[key].replicates for card in seeds], 0)
+        )
+        for seeds in ranked
+    ]
+
+
 def _tests(
-    key: str, board: list[dict[str, Any]], ranked: list[list[Scorecard]], bootstrap: Bootstrap
+    key: str, board: list[dict[str, Any]], ranked: list[list[Scorecard]], jackknife: Jackknife
 ) -> dict[str, Any]:
-    scores = [entry["measures"][key] for entry in board]
-    anova = Anova([score["values"] for score in scores])
-    draws = resampled(
-        [[card.measures[key].statistic for card in seeds] for seeds in ranked], bootstrap.weights
-    )
+    tests, means = SeedTests([entry["measures"][key]["values"] for entry in board]), _seed_means(key, ranked)
     differences = [
-        {
-            "first": board[a]["recipe"],
-            "second": board[b]["recipe"],
-            "value": scores[a]["mean"] - scores[b]["mean"],
-            **percentile_interval(draws[a] - draws[b]),
-            "tukey": anova.tukey(a, b),
-        }
+        {"first": board[a]["recipe"], "second": board[b]["recipe"]}
+        | paired_difference(tests, a, b, means, jackknife)
         for a, b in combinations(range(len(board)), 2)
         if a == 0 or len(board) <= ALL_PAIRS_UP_TO
     ]
-    return {"anova": anova.test(), "differences": differences}
+    return {"anova": tests.anova(), "welch": tests.welch(), "differences": differences}
 
 
 def _add_stability(
-    board: list[dict[str, Any]], ranked: list[list[Scorecard]], rows: list[dict[str, str]], units: np.ndarray
+    board: list[dict[str, Any]], ranked: list[list[Scorecard]], rows: list[Row], units: np.ndarray
 ) -> dict[str, Any]:
-    """Adds it to each entry that has several seeds. Returns how it was measured, or why it was not."""
-    # A group may be a whole clinic, so a patient column comes first.
-    column = min(set(GROUP_COLUMNS) & rows[0].keys(), key=lambda key: ("group" in key, key), default=None)
+    """Add it to each entry that has several seeds. Return how it was measured, or why it was not."""
+    ids = find_groups(rows[0].cells, lambda key: [row[key] for row in rows], len(rows)).ids
+    column = next(iter(ids), None)  # a patient column comes before a group, which may be a whole clinic
     if not (ranking := ranked[0][0].ranking):
         return {"undefined": "it needs a classifier with a positive class or ordered classes"}
     if not column:
         return {"undefined": "the data has no 'patient' or 'group' column"}
-    if not (patients := Patients.of(np.array([row[column].casefold() for row in rows]), units)):
+    if not (patients := Patients.of(np.array(ids[column]), units)):
         return {"undefined": f"no {column} has two images"}
     if all(len(seeds) < 2 for seeds in ranked):
         return {"undefined": "no recipe has two seeds"}
@@ -180,8 +192,7 @@ def _notes(found: Found, images: int, units: int) -> list[str]:
             f"The trials have different validation images, up to {most}. They are scored again on the "
             f"{images} that all share, so these figures differ from their own reports."
         )
-    if units < FEW_UNITS:
-        notes.append(f"There are only {units} independent groups or images: the intervals are rough.")
+    notes += few_groups_notes(units)
     for key, effect in {"device": "times and results", "versions": "results"}.items():
         if len({str(run.provenance.get(key)) for run in runs if run.config}) > 1:
             notes.append(f"The runs differ in their {key} (see config.yaml), which can change {effect}.")
@@ -190,10 +201,10 @@ def _notes(found: Found, images: int, units: int) -> list[str]:
             "A run without config.yaml is a recipe of its own, named by its folder. For seeds to be pooled, "
             "give evaluate the run folder, not its model/ folder or an exported file."
         )
-    if not set(GROUP_COLUMNS) & next(iter(runs[0].rows.values())).cells.keys():
+    if units == images and not any(map(column_kind, next(iter(runs[0].rows.values())).cells)):
         notes.append(
-            "The data has no 'group' column, so single images are resampled. If a patient, embryo or complex "
-            "has several, the intervals are too narrow."
+            "The data has no 'group' column, so the images count as independent. If a patient, embryo or "
+            "complex has several, the intervals are too narrow."
         )
     return notes
 

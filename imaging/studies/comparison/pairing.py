@@ -9,7 +9,7 @@ SAME_DATA = "Score both models on one table with imaging evaluate, and compare t
 
 
 def common_images(runs: list[Run]) -> list[str]:
-    """Only validation images may differ between runs: a test set is never cut down to fit."""
+    """Return the images that all runs scored. Only validation sets may differ, never test sets."""
     first = runs[0]
     if problems := [problem for run in runs[1:] if (problem := next(_mismatches(first, run), None))]:
         raise UserError(*problems[:5], *[f"And {len(problems) - 5} more runs."] * (len(problems) > 5))

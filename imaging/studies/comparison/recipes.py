@@ -21,13 +21,15 @@ NAMED_IN_FULL = 3  # settings
 
 @dataclass
 class Recipe:
+    """Runs that differ only in their seed."""
+
     settings: dict[str, str]  # once named: only those in which recipes differ
     runs: list[Run] = field(default_factory=list)
     name: str = ""
 
 
 def sort_into_recipes(runs: list[Run]) -> tuple[list[Recipe], list[dict[str, str]]]:
-    """Also gives the runs that were left out as repeats, and why."""
+    """Return the named recipes, and the runs that were left out as repeats, each with the reason."""
     recipes: dict[object, Recipe] = {}
     repeats = []
     for run in runs:
@@ -66,7 +68,7 @@ def _settings(run: Run) -> dict[str, str]:
 
 
 def _name(recipes: list[Recipe]) -> None:
-    """By all settings that differ; where those are many, by enough to tell each recipe from the rest."""
+    """Name each by the settings that differ; where those are many, by enough to tell it from the rest."""
     every = [recipe.settings for recipe in recipes]
     keys = dict.fromkeys(["model.backbone", *(key for settings in every for key in settings)])
     differing = [key for key in keys if len({settings.get(key) for settings in every}) > 1]

@@ -4,7 +4,7 @@ import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from imaging.evaluation.classification import roc_curve
+from imaging.evaluation.auc import roc_curve
 from imaging.evaluation.report import (
     COLOURS,
     Grid,
@@ -15,7 +15,7 @@ from imaging.evaluation.report import (
     number,
     with_interval,
 )
-from imaging.studies.comparison.scorecards import Scorecard
+from imaging.evaluation.scorecard import Scorecard
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,11 +28,27 @@ ROC_PANELS = 6
 
 
 def with_error(score: dict[str, float], digits: int = 3) -> str:
+    """Format a mean over seeds with its standard error."""
     mean, error = number(score["mean"], digits), number(score["se"], digits)
     return f"{mean}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if math.isfinite(score["se"]) else mean
 
 
+def verdict_notes(results: Results) -> list[str]:
+    """Return a sentence on how many recipes the leader clearly beats, if there are others."""
+    leader, *others = (entry["recipe"] for entry in results["recipes"])
+    differences = results["tests"][results["ranked_by"]]["differences"]
+    verdicts = [each["verdict"] for each in differences if each["first"] == leader]
+    clear, undecided = verdicts.count("clear"), verdicts.count("needs more seeds")
+    note = f"The leader is clearly ahead of {clear or 'none'} of the {counted(len(others), 'other recipe')}."
+    if undecided:
+        note += (
+            f" Its lead over {undecided} exceeds the noise of the images, but needs more seeds to be tested."
+        )
+    return [note] if others else []
+
+
 def picking_notes(results: Results) -> list[str]:
+    """Return sentences on what the leader's score is worth, given that it was picked."""
     notes = []
     if corrected := results["corrected_for_picking"]:
         best = results["recipes"][0]["measures"][results["ranked_by"]]["mean"]
@@ -49,6 +65,7 @@ def picking_notes(results: Results) -> list[str]:
 
 
 def comparison_sections(results: Results, cards: Cards, histories: Histories) -> list[Section]:
+    """Return the sections of the report."""
     card = next(iter(cards.values()))[0]
     sections = [
         _leaderboard(results, card),
@@ -92,7 +109,15 @@ def _leaderboard(results: Results, card: Scorecard) -> Section:
         "Its loss is the one it trained with, so it does not compare between different loss settings."
     )
     return Section(
-        "Leaderboard", [summary, *results["notes"], *picking_notes(results), Grid(header, rows), kept]
+        "Leaderboard",
+        [
+            summary,
+            *verdict_notes(results),
+            *results["notes"],
+            *picking_notes(results),
+            Grid(header, rows),
+            kept,
+        ],
     )
 
 
@@ -101,36 +126,45 @@ def _differences(results: Results, card: Scorecard) -> Section | None:
         return None
     leader = results["recipes"][0]["recipe"]
     parts: list[Any] = [
-        f"Each row is the leader, {leader}, minus another recipe. There are two kinds of noise, and a "
-        "difference should clear both.",
-        "ANOVA and Tukey's correction for all pairs cover seed noise only: would new seeds agree, on these "
-        "very images? They assume equal variances, and leave out recipes with one seed. The paired bootstrap "
-        "covers the choice of images only: would other groups agree, with these very models? It is not "
-        "corrected for the number of pairs, nor for picking the leader.",
+        f"Each row is the leader, {leader}, minus another recipe. A difference is clear if it exceeds two "
+        "kinds of noise: its interval over images leaves out 0, and its P over seeds is under 0.05.",
+        "The interval over images asks whether other patients would agree, with these very models. It is not "
+        "corrected for the number of pairs. The P over seeds asks whether new seeds would agree, on these "
+        "very images. It is that of Games-Howell or of Welch's t-test with Bonferroni's correction, "
+        "whichever is larger, and needs two seeds of each recipe. Tukey's P is given because papers quote "
+        "it. It assumes equal variances, and finds false differences where one recipe is noisier.",
         *_cut_short(results),
     ]
     for key, tests in results["tests"].items():
-        anova, title = tests["anova"], card.measures[key].title
-        outcome = (
-            f"no ANOVA, since {anova['undefined']}"
-            if "undefined" in anova
-            else f"ANOVA F({anova['df_between']}, {anova['df_within']}) = {anova['f']:.2f}, "
-            f"p {'= ' * bool(anova['p'] >= 0.001)}{_p(anova['p'])}"
-        )
+        title = card.measures[key].title
         rows = [
             [
                 each["second"],
                 number(each["value"]),
+                each["verdict"],
                 _limits(each),
-                _limits(each["tukey"]),
+                _limits(each["games_howell"]),
+                _p(each["p_seeds"]),
                 _p(each["tukey"]["p"]),
             ]
             for each in tests["differences"]
             if each["first"] == leader
         ]
-        header = ["Leader minus", title, "95% over images (bootstrap)", "95% over seeds (Tukey)", "Tukey's p"]
-        parts += [f"{title}: {outcome}.", Grid(header, rows[: LISTED - 1])]
+        header = ["Leader minus", title, "Verdict", "95% over images", "95% over seeds (Games-Howell)"]
+        anovas = f"Welch's ANOVA: {_anova(tests['welch'])}."
+        if "undefined" not in tests["anova"]:
+            anovas += f" ANOVA with equal variances: {_anova(tests['anova'])}."
+        parts += [f"{title}. {anovas}", Grid([*header, "P over seeds", "Tukey's P"], rows[: LISTED - 1])]
     return Section("Differences", parts)
+
+
+def _anova(test: dict[str, Any]) -> str:
+    if "undefined" in test:
+        return f"none, since {test['undefined']}"
+    if test.get("too_few_seeds"):
+        return "none, since it cannot be trusted with so few seeds for so many recipes"
+    p = "P < 0.001" if test["p"] < 0.001 else f"P = {number(test['p'])}"
+    return f"F({test['df_between']}, {test['df_within']:.3g}) = {test['f']:.2f}, {p}"
 
 
 def _p(value: float) -> str:
@@ -225,7 +259,7 @@ def _learning_curves(results: Results, histories: Histories, score_name: str) ->
             axis.plot(*points, "-o", color=colour, lw=1, ms=4, markevery=kept)
         axis.set(xlabel="Epoch", ylabel=f"Validation {name}")
         axis.locator_params("x", integer=True)
-    note = "One line a seed: the stored model's first validation round. The dot is the epoch kept."
+    note = "One line a seed: the stored model's first validation split. The dot is the epoch kept."
     return Section(
         "Learning curves", [note, *_cut_short(results, len(COLOURS) - 1), _with_legend(figure, results)]
     )
@@ -253,7 +287,7 @@ def _roc_curves(results: Results, cards: Cards) -> Section | None:
 
 def _further(results: Results, card: Scorecard) -> Section:
     board = results["recipes"][:LISTED]
-    keys = [key for key, measure in card.measures.items() if not measure.main]
+    keys = [key for key in card.measures if key not in results["tests"]]
     scores = [[entry["recipe"], *(with_error(entry["measures"][key]) for key in keys)] for entry in board]
     runs = [
         [

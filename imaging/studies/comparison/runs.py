@@ -15,11 +15,14 @@ import yaml
 
 from imaging.data.tables import Row, read_table
 from imaging.errors import UserError
-from imaging.evaluation.intervals import Estimate
+from imaging.evaluation.intervals import Estimate, Jackknife
+from imaging.evaluation.scorecard import Scorecard
 from imaging.files import PathLike
 from imaging.runs.outputs import UNFINISHED, is_finished
-from imaging.studies.comparison.scorecards import SCORECARDS, Scorecard
+from imaging.tasks.classification import metrics as classification
+from imaging.tasks.segmentation import metrics as segmentation
 
+SCORECARDS = {"classification": classification.scorecard, "segmentation": segmentation.scorecard}
 SCORED_ON = {
     "training": "test",
     "evaluation": "test",
@@ -30,6 +33,8 @@ SCORED_ON = {
 
 @dataclass
 class Run:
+    """The files of a finished run."""
+
     folder: Path
     metrics: dict[str, Any]
     config: dict[str, Any]  # empty where evaluate found none
@@ -44,29 +49,40 @@ class Run:
     def provenance(self) -> dict[str, Any]:
         return self.config.get("provenance", {})
 
+    def jackknife(self, images: Sequence[str]) -> Jackknife:
+        """Return the groups and folds of these images."""
+        rows = [self.rows[image] for image in images]
+        # Groups are numbered as they first appear, which is alike in every run.
+        _, starts, places = np.unique([row["unit"] for row in rows], return_index=True, return_inverse=True)
+        folds = np.array([row["fold"] for row in rows]) if self.scored_on == "out-of-fold" else None
+        return Jackknife(starts[places], folds)
+
     def scorecard(self, images: Sequence[str]) -> Scorecard:
-        places = {image: place for place, image in enumerate(self.rows)}
-        chosen = [places[image] for image in images]
-        return SCORECARDS[self.metrics["kind"]](self.metrics, list(self.rows.values()), chosen)
+        """Return the task's measures on these images."""
+        rows = [self.rows[image] for image in images]
+        return SCORECARDS[self.metrics["kind"]](self.metrics, rows, self.jackknife(images))
 
     def stored(self, measure: str) -> Estimate:
+        """Return the entry of metrics.json at a path such as coarse.accuracy."""
         return reduce(getitem, measure.split("."), self.metrics)
 
     def at_kept_epoch(self, column: str) -> float:
-        """The mean over validation rounds."""
+        """Return a column of history.csv at the kept epoch, averaged over the validation splits."""
         values = [row[column] for row in self.history if row["kept"]]
         return float(np.mean(values)) if values else np.nan
 
 
 @dataclass
 class Found:
+    """What the folders given to `compare` hold."""
+
     runs: list[Run] = field(default_factory=list)
     winners: list[Run] = field(default_factory=list)  # the top folders of sweeps that picked a trial
     left_out: list[dict[str, str]] = field(default_factory=list)  # run and why
 
 
 def read_runs(paths: Sequence[PathLike]) -> Found:
-    """A sweep stands for its finished trials."""
+    """Return the runs in these folders. A sweep stands for its finished trials."""
     found, problems = Found(), []
     for path in map(Path, paths):
         try:
@@ -118,10 +134,11 @@ def _read_run(folder: Path) -> Run:
         ]
     with _intact(path := folder / "predictions.csv"):
         run.rows = {row["image"]: row for row in read_table(path, ["image", "unit"]).rows}
-        key, measure = next(iter(run.scorecard(list(run.rows)).measures.items()))
-        value = measure.statistic(np.ones((1, len(run.rows))))[0]
-        if not math.isclose(value, run.stored(key)["value"], abs_tol=1e-6):
-            raise ValueError(f"its {measure.title} is not that of metrics.json")
+        card = run.scorecard(list(run.rows))
+        for key in filter(None, [next(iter(card.measures)), card.tie_breaker]):
+            measure, stored = card.measures[key], run.stored(key)["value"]
+            if stored is not None and not math.isclose(measure.replicates[0], stored, abs_tol=1e-5):
+                raise ValueError(f"its {measure.title} is not that of metrics.json")
     return run
 
 

@@ -7,21 +7,30 @@ import cv2
 import numpy as np
 
 from imaging.data.masks import majority
-from imaging.evaluation.icc import icc_two_way
-from imaging.evaluation.intervals import Bootstrap, Estimate, ratio
+from imaging.data.tables import Row
+from imaging.evaluation.icc import icc_jackknife, icc_statistic
+from imaging.evaluation.intervals import POSITIVE, SIGNED, UNBOUNDED, UNIT, Estimate, Jackknife, ratio
+from imaging.evaluation.scorecard import Measure, Scorecard
 
 MODEL = "the model"  # no observer has this name, since column keys have no spaces
 LOST_BELOW = 0.5  # Dice
+MEANS = {
+    "dice": UNIT,
+    "iou": UNIT,
+    "boundary_mean_px": POSITIVE,
+    "boundary_95_px": POSITIVE,
+    "area_error_percent": UNBOUNDED,
+}
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """1 where both are empty."""
+    """Return the Dice overlap of two boolean masks: 1 where both are empty."""
     total = np.count_nonzero(first) + np.count_nonzero(second)
     return 2 * np.count_nonzero(first & second) / total if total else 1.0
 
 
 def boundary_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """From each pixel of either outline to the other outline, in pixels."""
+    """Return the distance in pixels from each point of either mask's outline to the other outline."""
     if not (first.any() and second.any()):
         return np.array([np.nan])
     left, top, width, height = cv2.boundingRect((first | second).view(np.uint8))
@@ -38,7 +47,7 @@ def boundary_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def score_case(found: np.ndarray, observers: dict[str, np.ndarray]) -> dict[str, Any]:
-    """One image's scores against the majority vote, and what comparing with observers needs."""
+    """Return one mask's scores against the observers' majority, and every rater's area and pairwise Dice."""
     truth, raters = majority(list(observers.values())), {**observers, MODEL: found}
     overlap, distances = dice(found, truth), boundary_distances(found, truth)
     areas = {name: np.count_nonzero(mask) for name, mask in raters.items()}
@@ -57,9 +66,14 @@ def score_case(found: np.ndarray, observers: dict[str, np.ndarray]) -> dict[str,
     }
 
 
-def segmentation_metrics(cases: list[dict[str, Any]], units: np.ndarray) -> dict[str, Any]:
-    """A lost complex counts as Dice 0 and area 0. It has no boundary distance."""
-    bootstrap = Bootstrap(units)
+def segmentation_metrics(
+    cases: list[dict[str, Any]], units: np.ndarray, folds: np.ndarray | None = None
+) -> dict[str, Any]:
+    """Return the metrics of the results of `score_case`, given each one's group and fold.
+
+    A complex that was not found counts as Dice 0 and area 0, and has no boundary distance.
+    """
+    jackknife = Jackknife(units, folds)
 
     def column(key: str) -> np.ndarray:
         return np.array([case[key] for case in cases], float)
@@ -70,28 +84,41 @@ def segmentation_metrics(cases: list[dict[str, Any]], units: np.ndarray) -> dict
     limits = known.mean() + np.array([-1.96, 1.96]) * known.std(ddof=1) if len(known) > 1 else [np.nan] * 2
     metrics = {
         "n": len(cases),
-        **{key: bootstrap.mean(column(key)) for key in ("dice", "iou", "boundary_mean_px", "boundary_95_px")},
+        **{key: jackknife.mean(column(key), bounds, models_vary=True) for key, bounds in MEANS.items()},
         "lowest_dice": column("dice").min(),
-        "lost": bootstrap.proportion(column("dice") < LOST_BELOW, column("true_area_px") > 0),
-        "area_error_percent": bootstrap.mean(errors),
-        "absolute_area_error_percent": bootstrap.mean(abs(errors)),
+        "lost": jackknife.proportion(column("dice") < LOST_BELOW, column("true_area_px") > 0),
+        "absolute_area_error_percent": jackknife.mean(abs(errors), POSITIVE, models_vary=True),
         "area_limits_of_agreement_percent": limits,
-        "area_icc": bootstrap.estimate(
-            lambda draws: np.array(
-                [icc_two_way(areas.repeat(counts.astype(int), 0)).value for counts in draws]
-            )
-        ),
+        "area_icc": icc_jackknife(areas, units),
     }
     observers = list(dict.fromkeys(name for case in cases for name in case["areas"] if name != MODEL))
-    return metrics | (
-        {"observers": _beside_observers(cases, observers, bootstrap)} if len(observers) > 1 else {}
-    )
+    if len(observers) > 1:
+        metrics["observers"] = _beside_observers(cases, observers, jackknife)
+    return metrics
+
+
+def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) -> Scorecard:
+    """Return a finished run's measures, from the scores of each image in its predictions.csv."""
+
+    def column(key: str, blank: str = "") -> np.ndarray:
+        return np.array([float(row[key] or blank) for row in rows])
+
+    areas = np.c_[column("area_px", "0"), column("true_area_px")]
+    errors = jackknife.means(abs(column("area_error_percent", "nan")))
+    measures = {
+        "dice": Measure("Dice", jackknife.means(column("dice")), UNIT, tested=True),
+        "iou": Measure("IoU", jackknife.means(column("iou")), UNIT),
+        "absolute_area_error_percent": Measure("Area error, absolute (%)", errors, POSITIVE, False, True),
+        "area_icc": Measure("Area ICC(2,1)", jackknife.replicates(icc_statistic(areas)), SIGNED),
+    }
+    truth = [f"a mask of {area:.0f} px" for area in areas[:, 1]]
+    return Scorecard(measures, truth, "absolute_area_error_percent", "Dice")
 
 
 def _beside_observers(
-    cases: list[dict[str, Any]], observers: list[str], bootstrap: Bootstrap
+    cases: list[dict[str, Any]], observers: list[str], jackknife: Jackknife
 ) -> dict[str, Any]:
-    """Scores every rater, the model included, against each single observer."""
+    """Score every rater, the model included, against each single observer."""
     raters = [*observers, MODEL]
     areas = {name: np.array([case["areas"].get(name, np.nan) for case in cases], float) for name in raters}
 
@@ -106,7 +133,7 @@ def _beside_observers(
         ranks = average_ranks(abs(differences))
         against[reference] = {
             name: {
-                "dice": bootstrap.mean(pair_dice((name, reference))),
+                "dice": jackknife.mean(pair_dice((name, reference)), UNIT, name == MODEL),
                 "average_rank": rank,
                 "bias_px": known.mean() if len(known := difference[np.isfinite(difference)]) else np.nan,
                 "variance_px2": known.var(ddof=1) if len(known) > 1 else np.nan,
@@ -116,15 +143,15 @@ def _beside_observers(
     with_model = pair_dice(*((MODEL, name) for name in observers))
     with_each_other = pair_dice(*combinations(observers, 2))
     return {
-        "model_dice": bootstrap.mean(with_model),
-        "observer_dice": bootstrap.mean(with_each_other),
-        "model_minus_observer_dice": bootstrap.mean(with_model - with_each_other),
+        "model_dice": jackknife.mean(with_model, UNIT, models_vary=True),
+        "observer_dice": Jackknife(jackknife.groups).mean(with_each_other, UNIT),
+        "model_minus_observer_dice": jackknife.mean(with_model - with_each_other, models_vary=True),
         "against": against,
     }
 
 
 def average_ranks(distances: np.ndarray) -> np.ndarray:
-    """(raters, images) to each rater's mean rank, 1 the nearest, on images that all rated. Ties share."""
+    """Return each rater's mean rank, 1 the nearest, of (raters, images) distances without NaN. Ties share."""
     complete = distances[:, np.isfinite(distances).all(0)]
     ranks = (complete[:, None] > complete).sum(1) + ((complete[:, None] == complete).sum(1) + 1) / 2
     return ratio(ranks.sum(1), np.array(complete.shape[1]))

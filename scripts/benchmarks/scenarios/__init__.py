@@ -23,3 +23,18 @@ def covers(estimate: Mapping[str, float], truth: float) -> bool | None:
     """Return whether {ci_low, ci_high} holds `truth`, or None where there is no interval."""
     low, high = estimate["ci_low"], estimate["ci_high"]
     return None if np.isnan([low, high]).any() else bool(low <= truth <= high)
+
+
+def draw_groups(rng: np.random.Generator, count: int, rows: int, unequal: bool) -> np.ndarray:
+    """Return each row's group. Unequal groups have at least one row, and exponentially distributed sizes."""
+    if not unequal:
+        return np.arange(rows) % count
+    return np.r_[np.arange(count), rng.choice(count, rows - count, p=rng.dirichlet(np.ones(count)))]
+
+
+def grouped_noise(
+    rng: np.random.Generator, groups: np.ndarray, correlation: float, *shape: int
+) -> np.ndarray:
+    """Return standard normal noise, shape (rows, *shape), with this correlation within a group."""
+    shared, own = rng.normal(size=(groups.max() + 1, *shape)), rng.normal(size=(len(groups), *shape))
+    return np.sqrt(correlation) * shared[groups] + np.sqrt(1 - correlation) * own

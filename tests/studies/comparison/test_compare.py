@@ -30,7 +30,10 @@ def made(tmp_path):
 
     def write(name, seed=0, skill=1, images=range(24), method="training", **changes):
         images, names = np.array(images), changes.get("fine", FINE)
-        truth, units = (images + changes.get("shift", 0)) % 3, images // changes.get("group_size", 4)
+        truth, units = (
+            (images + changes.get("shift", 0)) % changes.get("present", 3),
+            images // changes.get("group_size", 4),
+        )
         noise = np.random.default_rng([seed, skill]).dirichlet([1] * 3, 100)[images]
         fine = (noise + 0.15 * skill * np.eye(3)[truth]) / (1 + 0.15 * skill)
         coarse, coarse_truth = fine @ MEMBERSHIP, MEMBERSHIP[truth].argmax(1)
@@ -61,7 +64,7 @@ def made(tmp_path):
 def compared(tmp_path_factory, monkeypatch):
     """The content of metrics.json. The report is put together, but not drawn, which takes most time."""
     monkeypatch.setattr(workflow, "write_report", lambda *_: None)
-    return lambda *runs: metrics(imaging.compare(*runs, out=tmp_path_factory.mktemp("compared")))
+    return lambda *runs, by=None: metrics(workflow.compare(*runs, out=tmp_path_factory.mktemp("out"), by=by))
 
 
 def assert_as_the_runs_report(results):
@@ -90,7 +93,7 @@ def test_a_cross_validated_sweep(embryos, recipes, rows, tmp_path):
     assert [each["why"].split()[0] for each in results["left_out"]] == ["Failed", "Failed", "The"]
     assert results["nested"][0]["value"] == metrics(sweep)["coarse"]["accuracy"]["value"]
     report = (out / "report.html").read_text("utf-8")
-    for words in ("flattered", "Nested cross-validation", "seed noise only", "Learning curves", "ROC curves"):
+    for words in ("flattered", "Nested cross-validation", "Games-Howell", "Learning curves", "ROC curves"):
         assert words in report
 
 
@@ -120,6 +123,22 @@ def test_seeds_are_pooled_and_recipes_tested(made, compared):
     assert results["stability"] == {"column": "patient", "patients": 6, "ordered_by": "expected class"}
     assert best["stability"]["kendalls_w"]["value"] > other["stability"]["kendalls_w"]["value"]
     assert compared(*reversed(runs)) == results
+
+
+def test_a_level_with_one_class_does_not_rank(made, compared):
+    results = compared(*(made(str(skill), skill=skill, present=2) for skill in (0, 6)))
+    assert (results["ranked_by"], results["recipes"][0]["recipe"]) == ("fine.accuracy", "model.skill=6")
+    assert not any(key.startswith("coarse") for key in results["recipes"][0]["measures"])
+
+
+def test_ranking_by_another_measure(made, compared):
+    runs = [made(str(skill), skill=skill) for skill in (0, 6)]
+    for by, key in {"fine_log_loss": "fine.log_loss", "Macro AUC": "coarse.macro_auc"}.items():
+        results = compared(*runs, by=by)
+        assert (results["ranked_by"], results["recipes"][0]["recipe"]) == (key, "model.skill=6")
+        assert next(iter(results["tests"])) == key
+    with pytest.raises(UserError, match=r"no measure 'dice'.*coarse_balanced_accuracy"):
+        compared(*runs, by="dice")
 
 
 def test_a_repeated_run_or_seed_counts_once(made, compared):
@@ -201,6 +220,7 @@ def test_folders_that_are_no_finished_runs_are_refused_together(made, compared, 
         "not a run",
         "not exist",
     ]
-    assert all(cause in problem for cause, problem in zip(causes, error.value.problems, strict=True))
+    for cause, problem in zip(causes, error.value.problems, strict=True):
+        assert cause in problem
     with pytest.raises(UserError, match="at least one"):
         compared()
