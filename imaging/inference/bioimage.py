@@ -90,9 +90,10 @@ def _package_graph(source: Path) -> onnx.ModelProto:
         ]
     )
     for ports, name, channels in ((graph.input, INPUT, 3), (graph.output, OUTPUT, 1)):
-        shape = ["batch", "height", "width", channels]
         del ports[:]
-        ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        ports.append(
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", "height", "width", channels])
+        )
     del model.metadata_props[:]
     older = deepcopy(model)
     try:

@@ -5,6 +5,7 @@ torch exports opset 18 at the oldest, and ONNX's own converter has no way down f
 
 import onnx
 from onnx import helper, numpy_helper
+from onnxscript import optimizer
 
 OPSET, IR_VERSION = 17, 8
 # Attributes new in opset 18, with the values at which they change nothing.
@@ -31,10 +32,7 @@ def to_opset_17(model: onnx.ModelProto) -> None:
                 NEUTRAL.get(attribute.name) == helper.get_attribute_value(attribute)
             ):
                 node.attribute.remove(attribute)
-    used = {name for node in graph.node for name in node.input}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
+    optimizer.remove_unused_nodes(model)  # runtimes warn about the axes that are left over
     del model.opset_import[:]
     model.opset_import.add(domain="", version=OPSET)
     model.ir_version = IR_VERSION

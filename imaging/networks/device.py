@@ -122,7 +122,7 @@ class Device:
     @property
     def torch(self) -> "torch.device":  # last, since it hides the module from later annotations
         """The device as torch names it."""
-        return torch.device(self.kind, self.index)
+        return torch.device(self.kind) if self.index is None else torch.device(self.kind, self.index)
 
 
 def _choose_cuda(name: str) -> Device:
