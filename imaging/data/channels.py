@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from imaging.data.intensity import measure_levels, to_finite
@@ -45,7 +46,7 @@ def choose_channels(
         return named
     if not named and _are_colours(planes):
         return [folded.index(name) for name in COLOURS] if set(folded) == set(COLOURS) else [0, 1, 2]
-    if not named and (index := only_bright_field(planes)) is not None:
+    if not named and (index := only_bright_field(planes, allow_blank=True)) is not None:
         return [index]
     raise UserError(
         f"{path} has channels {listed}, and it is not evident which is the bright-field one. "
@@ -53,20 +54,22 @@ def choose_channels(
     )
 
 
-def only_bright_field(planes: Sequence[np.ndarray]) -> int | None:
-    """Return the index of the one plane with a lit background, if the others are dark or blank."""
-    backgrounds = {}  # from 0, the image's darkest, to 1, its brightest
-    for index, plane in enumerate(planes):
-        levels = measure_levels(to_finite(plane))
-        if not levels.is_blank and levels.bright > levels.dark:
-            backgrounds[index] = (levels.border - levels.dark) / (levels.bright - levels.dark)
-    lit = [index for index, background in backgrounds.items() if background > 0.15]
-    return lit[0] if len(lit) == 1 and backgrounds[lit[0]] > 0.3 else None
+def only_bright_field(planes: Sequence[np.ndarray], allow_blank: bool = False) -> int | None:
+    """Return the index of the one plane with a lit background, if all others have a dark one."""
+    levels = [measure_levels(to_finite(plane)) for plane in planes]
+    lit = [index for index, level in enumerate(levels) if level.background > 0.15]
+    if len(lit) != 1 or (not allow_blank and any(level.is_blank for level in levels)):
+        return None
+    return lit[0] if levels[lit[0]].background > 0.3 else None
 
 
 def _are_colours(planes: Sequence[np.ndarray]) -> bool:
-    """Whether three channels show the same scene, as the colours of a photograph do and stains do not."""
+    """Whether three channels show one scene in one focus, as colours do and stains do not."""
     if len(planes) != 3 or planes[0].ndim != 2:
         return False
-    samples = np.stack([to_finite(plane[::3, ::3]).ravel() for plane in planes])
-    return bool(np.ptp(samples, axis=1).all() and np.corrcoef(samples).min() > 0.8)
+    greys = np.stack([to_finite(plane) for plane in planes])
+    samples = greys[:, ::3, ::3].reshape(3, -1)
+    if not np.ptp(samples, axis=1).all():
+        return False
+    sharpness = [(cv2.blur(grey, (3, 3)) - cv2.blur(grey, (7, 7))).std() / grey.std() for grey in greys]
+    return bool(np.corrcoef(samples).min() > 0.8 and min(sharpness) > 0.6 * max(sharpness))

@@ -113,7 +113,7 @@ class PillowFile(ImageFile):
             return Plane(stored[..., 2::-1], stored[..., 3] if stored.shape[2] == 4 else None)
         alpha = None
         if image.has_transparency_data and not image.mode.startswith("I"):
-            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+            alpha = np.asarray((image if image.mode == "RGBA" else image.convert("RGBA")).getchannel("A"))
         if image.mode not in ("1", "L", "P", "RGB", "F") and not image.mode.startswith("I"):
             image = image.convert("L" if image.mode == "LA" else "RGB")
         values = np.asarray(image)

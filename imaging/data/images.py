@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
+from PIL import Image
 
 from imaging.data.channels import choose_channels, only_bright_field
 from imaging.data.folders import distinct_names as distinct_names
@@ -134,7 +133,9 @@ class Stack:
         else:
             bits = file.bits
         if (palette := file.palette) is not None:
-            return palette.take(values, axis=0)
+            if values.dtype == np.uint8 and len(palette) == 256:  # several times quicker than NumPy
+                return cv2.LUT(to_rgb(values), np.ascontiguousarray(palette[None]))
+            return palette[values]
         if bits < 8:
             values = values * np.uint8(255 // (2**bits - 1))
         if file.min_is_white:
@@ -304,63 +305,3 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
 def stack_flags(path: Path) -> list[str]:
     """Return what a result must say if it comes from a stack."""
     return [flag for flag in image_info(path).flags if flag == STACK_FLAG]
-
-
-@contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
-    """Opens a picture of an allowed size. Failures to decode it become a UserError."""
-    try:
-        # From a file object: given a path, Pillow maps the file and scrambles some rotated TIFFs.
-        with path.open("rb") as file, Image.open(file, formats=["PNG", "JPEG", "BMP", "TIFF"]) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if min(image.size) < MIN_SIDE:
-                raise UserError(f"{path} is under {MIN_SIDE} pixels on a side. Use the original image.")
-            if image.format == "PNG" and getattr(image, "is_animated", False):
-                raise UserError(f"{path} is an animation. Save each frame as its own file.")
-            yield image
-    except FileNotFoundError:
-        raise UserError(f"{path} does not exist. Check its name and folder.") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise UserError(f"{path} has over {MAX_PIXELS:,} pixels, the limit. Crop or shrink it.") from None
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError, UserWarning, cv2.error) as error:
-        cause = (
-            "not a PNG, JPEG, BMP or TIFF image" if isinstance(error, Image.UnidentifiedImageError) else error
-        )
-        raise UserError(f"{path} cannot be read ({cause}). Replace it with a whole copy.") from None
-
-
-def planes(image: Image.Image, path: Path) -> list[int]:
-    """The pages of a TIFF, without previews."""
-    if not isinstance(image, TiffImagePlugin.TiffImageFile) or not image.is_animated:
-        return [0]
-    sizes = {}
-    for page, frame in enumerate(islice(ImageSequence.Iterator(image), MAX_PLANES + 1)):
-        if not image.tag_v2.get(254, 0) & 1:  # NewSubfileType: reduced resolution
-            sizes[page] = frame.size
-    if page == MAX_PLANES or sum(width * height for width, height in sizes.values()) > 5 * MAX_PIXELS:
-        raise UserError(
-            f"{path} has over {MAX_PLANES} pages or {5 * MAX_PIXELS:,} pixels, the limit of a stack. "
-            "Save the focal planes of one moment alone."
-        )
-    if len(set(sizes.values())) != 1:
-        raise UserError(f"{path} has pages of different sizes. Save each as its own file.")
-    return list(sizes)
-
-
-def decode(image: Image.Image, path: Path, page: int = 0) -> np.ndarray:
-    """Upright grey or RGB pixels at the file's own depth."""
-    image.seek(page)
-    deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(getattr(image, "tile", ""))
-    ImageOps.exif_transpose(image, in_place=True)
-    if deep_colour:  # Pillow keeps only the high byte, which is 4 bits of a 12-bit camera's data
-        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB
-        whole, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=(page, page + 1))
-        if not whole:
-            raise ValueError("its 16-bit colours do not decode")
-        return np.asarray(pages[0])
-    if image.mode == "P":
-        image = image.convert("RGBA")
-    if not image.mode.startswith(("I", "F")) and image.mode not in ("L", "RGB"):
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
-    return np.asarray(image)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import struct
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -21,7 +22,7 @@ MICROMETRES = {
     **{"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6, "meter": 1e6, "in": UM_PER_INCH, "inch": UM_PER_INCH},
 }
 SECONDS = {"ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "hour": 3600}
-RESOLUTION_UNITS = {
+RESOLUTION_UNITS: dict[int, str] = {
     RESUNIT.INCH: "inch",
     RESUNIT.CENTIMETER: "cm",
     RESUNIT.MILLIMETER: "mm",
@@ -29,7 +30,12 @@ RESOLUTION_UNITS = {
 }
 JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
-COLOUR_MODES = {PHOTOMETRIC.RGB: "RGB", PHOTOMETRIC.YCBCR: "YCbCr", PHOTOMETRIC.SEPARATED: "CMYK"}
+COLOUR_MODES: dict[int, str] = {
+    PHOTOMETRIC.RGB: "RGB",
+    PHOTOMETRIC.CIELAB: "LAB",
+    PHOTOMETRIC.YCBCR: "YCbCr",
+    PHOTOMETRIC.SEPARATED: "CMYK",
+}
 
 
 class Tiff(ImageFile):
@@ -62,7 +68,15 @@ class Tiff(ImageFile):
             handle.seek(file.pages.next_page_offset or 0)
         if not pages or handle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise ValueError("it is truncated")
-        if file.series[0].kind == "generic" and (file.imagej_metadata or {}).get("images", 1) > pages:
+        # tifffile drops a tag whose value is cut off, and OME's description of the axes comes last.
+        first = file.pages.first
+        handle.seek(first.offset)
+        (tags,) = struct.unpack(file.tiff.tagnoformat, handle.read(file.tiff.tagnosize))
+        if pages > 1 and tags > len(first.tags) and not first.description:
+            raise ValueError("it is truncated")
+        # A plane that was saved alone may keep its stack's description.
+        stated = (file.imagej_metadata or {}).get("images", 1)
+        if file.series[0].kind == "generic" and stated > pages and handle.size > 2 * first.nbytes:
             raise ValueError("it is truncated")
 
     def _main_series(self) -> TiffPageSeries:
@@ -174,7 +188,7 @@ class Tiff(ImageFile):
         mode = COLOUR_MODES.get(self._page.photometric)
         if mode is None:
             return Plane(samples[..., 0], samples[..., 1])
-        if mode == "CMYK" or (mode == "YCbCr" and self._page.compression not in JPEG):
+        if mode in ("CMYK", "LAB") or (mode == "YCbCr" and self._page.compression not in JPEG):
             if samples.dtype != np.uint8:
                 raise UserError(f"{self._path} is in {self.bits}-bit {mode}. Save it as grey or RGB.")
             data = samples[..., : Image.getmodebands(mode)].tobytes()
@@ -191,7 +205,7 @@ class Tiff(ImageFile):
             raise ValueError("a page is missing")
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > handle.size:
             raise ValueError("it is truncated")
-        return page.asarray()
+        return page.asarray(maxworkers=1)  # callers read files in parallel
 
 
 def _micrometres(length: float, unit: str) -> float:

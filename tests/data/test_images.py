@@ -7,13 +7,11 @@ import pytest
 from PIL import Image
 
 from imaging.data import images
-from imaging.data.images import distinct_names, fingerprint, list_files, read_image, to_grey
-from imaging.data.masks import majority, read_mask
+from imaging.data.folders import distinct_names, list_files
+from imaging.data.images import fingerprint, read_image, to_grey
 from imaging.errors import UserError
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8)
-DISC = np.hypot(*np.ogrid[-30:50, -40:60]) < 20
-WHITE = DISC.astype(np.uint8) * 255
 
 
 @pytest.mark.parametrize(
@@ -83,9 +81,7 @@ def test_a_stack_gives_its_sharpest_plane(tmp_path, form):
         str(path := tmp_path / "a.tif"), [np.dstack([p] * 3) if "colour" in form else p for p in planes]
     )
     assert np.array_equal(to_grey(read_image(path)), GREY)
-    assert images.stack_flags(path) == ["sharpest of several planes"]
-    with pytest.raises(UserError, match="stack of several masks"):
-        read_mask(path)
+    assert images.image_info(path).flags == ["sharpest of several planes"]
 
 
 @pytest.mark.filterwarnings("ignore")  # as outside the tests
@@ -122,52 +118,3 @@ def test_listing_skips_hidden_files_and_sorts_naturally(tmp_path):
 def test_output_names_never_collide():
     paths = map(Path, ["d/a/1.1.png", "d/b/1.1.png", "d/b/1.1.jpg", "d/b/1.1.jpg", "d/../d/b/1.10.png"])
     assert distinct_names(list(paths)) == ["a/1.1", "b/1.1", "b/1.1.jpg", "b/1.1-2", "b/1.10"]
-
-
-def palette_mask(colours):
-    image = Image.fromarray(DISC.astype(np.uint8))
-    image.putpalette(colours)
-    return image
-
-
-@pytest.mark.parametrize(
-    ("name", "image"),
-    [
-        ("01.png", Image.fromarray(DISC.astype(np.uint8))),
-        ("bit.png", Image.fromarray(DISC)),
-        ("16.png", Image.fromarray(DISC.astype(np.uint16))),
-        ("a.jpg", Image.fromarray(WHITE)),
-        ("red.png", Image.fromarray(np.dstack([WHITE, 0 * WHITE, 0 * WHITE]))),
-        ("layer.png", Image.fromarray(np.dstack([0 * WHITE] * 3 + [WHITE]))),
-        ("palette.png", palette_mask([0, 0, 0, 128, 0, 0])),
-        ("black palette.png", palette_mask([0] * 6)),
-    ],
-)
-def test_every_kind_of_mask_gives_the_same_pixels(tmp_path, name, image):
-    image.save(tmp_path / name)
-    assert np.array_equal(read_mask(tmp_path / name, DISC.shape), DISC)
-
-
-def test_an_anti_aliased_mask_is_cut_at_127(tmp_path):
-    soft = cv2.GaussianBlur(WHITE, (0, 0), 1)
-    Image.fromarray(soft).save(tmp_path / "m.png")
-    assert np.array_equal(read_mask(tmp_path / "m.png"), soft > 127)
-
-
-@pytest.mark.parametrize(
-    ("pixels", "message"),
-    [
-        (255 - WHITE, "inverted"),
-        (WHITE[:50], "100×50, but its image is 100×80"),
-        (DISC + np.roll(WHITE, 9) // 255, "labels"),
-    ],
-)
-def test_wrong_masks_are_errors(tmp_path, pixels, message):
-    Image.fromarray(pixels).save(tmp_path / "m.png")
-    with pytest.raises(UserError, match=message):
-        read_mask(tmp_path / "m.png", DISC.shape)
-
-
-def test_majority():
-    votes = [np.array(bits, bool) for bits in ([1, 1, 1, 0], [1, 1, 0, 0], [1, 0, 0, 0])]
-    assert majority(votes).tolist() == [True, True, False, False]
