@@ -6,7 +6,7 @@ from imaging.evaluation.report import COLOURS, Section, literal, new_figure
 
 
 def learning_curves(history: list[dict[str, Any]], score_name: str) -> Section:
-    """`history` has a row for each model, round and epoch. The first round of each model is drawn."""
+    """Return the curves of each model's first validation split. `history` holds the rows of history.csv."""
     figure, axes = new_figure(2, width=5.2)
     for index, model in enumerate(dict.fromkeys(row["model"] for row in history)):
         rows = [row for row in history if row["model"] == model and row["round"] == 1]

@@ -13,7 +13,7 @@ LEAST_IMAGES = 10
 
 
 def embed(features: np.ndarray) -> np.ndarray:
-    """(images, 2): 50 principal components, then t-SNE. Seeded."""
+    """Return (images, 2) coordinates of (images, features): 50 principal components, then seeded t-SNE."""
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
@@ -22,6 +22,7 @@ def embed(features: np.ndarray) -> np.ndarray:
 
 
 def map_section(places: np.ndarray, colourings: dict[str, Sequence[str]]) -> Section:
+    """Return a scatter plot of the (images, 2) `places` for each way of naming the images."""
     figure, axes = new_figure(len(colourings), width=5.4)
     order = sorted({name for names in colourings.values() for name in names}, key=natural_order)
     for axis, (title, names) in zip(axes, colourings.items(), strict=True):
@@ -38,6 +39,6 @@ def map_section(places: np.ndarray, colourings: dict[str, Sequence[str]]) -> Sec
 
 
 def beside_heat(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """The crop, and next to it the crop under its saliency."""
+    """Return the crop, and next to it the crop under its saliency."""
     colours = cv2.applyColorMap(np.rint(255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     return np.hstack([to_rgb(crop), np.rint(0.4 * to_rgb(crop) + 0.6 * colours).astype(np.uint8)])

@@ -16,16 +16,18 @@ class Window(NamedTuple):
 
     @classmethod
     def square(cls, x: float, y: float, side: float) -> "Window":
+        """Return a square around this centre, at least 8 pixels wide."""
         whole = max(8, round(side))
         return cls(round(x - whole / 2), round(y - whole / 2), whole, whole)
 
     @classmethod
     def frame(cls, shape: tuple[int, ...]) -> "Window":
-        """The smallest square that holds the whole image."""
+        """Return the smallest square that holds the whole image."""
         return cls.square(shape[1] / 2, shape[0] / 2, max(shape[:2]))
 
     @classmethod
     def of(cls, mask: np.ndarray) -> "Window":
+        """Return the bounding box of a mask."""
         return cls(*cv2.boundingRect(mask.astype(np.uint8, copy=False)))
 
     @property
@@ -33,10 +35,11 @@ class Window(NamedTuple):
         return self.left + self.width / 2, self.top + self.height / 2
 
     def around(self, margin: float) -> "Window":
+        """Return a square with the same centre, `margin` times the longer side."""
         return self.square(*self.centre, max(self.width, self.height) * margin)
 
     def overlap(self, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-        """The part that is inside an image, as slices of the image and as slices of the window."""
+        """Return the part that is inside an image, as slices of the image and as slices of the window."""
         top, left = min(max(self.top, 0), shape[0] - 1), min(max(self.left, 0), shape[1] - 1)
         bottom, right = min(self.top + self.height, shape[0]), min(self.left + self.width, shape[1])
         return np.s_[top:bottom, left:right], np.s_[
@@ -45,7 +48,7 @@ class Window(NamedTuple):
 
 
 def crop_resize(pixels: np.ndarray, window: Window, size: int) -> np.ndarray:
-    """The window's content at size × size. Outside the image, its edge pixels repeat."""
+    """Return the window's content at size × size. Outside the image, its edge pixels repeat."""
     inside, (rows, columns) = window.overlap(pixels.shape)
     margins = rows.start, window.height - rows.stop, columns.start, window.width - columns.stop
     padded = cv2.copyMakeBorder(pixels[inside], *margins, cv2.BORDER_REPLICATE)

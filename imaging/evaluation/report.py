@@ -25,24 +25,31 @@ FEW_GROUPS = 10
 
 @dataclass
 class Grid:
+    """A table. An empty header is not drawn."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
 
 @dataclass
 class Gallery:
+    """Captioned pictures, side by side."""
+
     pictures: Sequence[tuple[np.ndarray, str]]  # pixels and caption
     width: int = 170
+    flagged: Sequence[bool] = ()  # for each picture, whether it gets a warning frame
 
 
 @dataclass
 class Section:
+    """A heading with its paragraphs, tables, pictures and figures."""
+
     title: str
     parts: "list[str | Grid | Gallery | Figure]" = field(default_factory=list)
 
 
 def new_figure(columns: int = 1, rows: int = 1, width: float = 3.7) -> tuple["Figure", list]:
-    """A figure and its axes as a flat list."""
+    """Return a figure, and its axes as a flat list."""
     from matplotlib.figure import Figure  # slow to import, and many commands draw nothing
 
     figure = Figure(figsize=(width * columns, 3.4 * rows), layout="constrained")
@@ -54,20 +61,22 @@ def new_figure(columns: int = 1, rows: int = 1, width: float = 3.7) -> tuple["Fi
 
 
 def literal(text: str) -> str:
-    """Users' text for a figure, where $ would start a formula and a leading _ hide a legend entry."""
+    """Escape users' text for a figure, where $ would start a formula and a leading _ hide a legend entry."""
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
 def number(value: float | None, digits: int = 3) -> str:
+    """Format a number, or a dash where it is undefined."""
     return "–" if value is None or not math.isfinite(value) else f"{value:z.{digits}f}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, as in "2 images"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def with_interval(estimate: dict[str, float], digits: int = 3) -> str:
-    """Formats {value, ci_low, ci_high}."""
+    """Format {value, ci_low, ci_high}; the value alone where it has no interval."""
     value, low, high = (number(estimate[key], digits) for key in ("value", "ci_low", "ci_high"))
     return value if "–" in (value, low, high) else f"{value} ({low} to {high})"
 
@@ -83,6 +92,7 @@ def few_groups_notes(groups: int) -> list[str]:
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """Write the sections as one HTML file that needs no other."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.filters |= {"kind": lambda part: type(part).__name__, "inline": _inline}
     write_text(path, environment.get_template("report.html").render(title=title, sections=sections))

@@ -12,32 +12,35 @@ from imaging.evaluation.report import Grid, Section, with_interval
 
 MAX_VALUES = 40
 MAX_NUMBERS = 10  # more are cut at their quartiles
-BLANK = "(blank)"
-Measures = dict[str, Callable[[np.ndarray], Estimate]]  # each of the images that a mask picks
+BLANK, NOT_A_NUMBER = "(blank)", "(not a number)"
+Measures = dict[str, Callable[[np.ndarray], Estimate]]  # by title; each scores the images that a mask picks
+Subgroups = dict[str, dict[str, dict[str, Any]]]  # by column, then value: `n` and each measure
 
 
 def subgroups(cells: Sequence[str]) -> dict[str, np.ndarray]:
-    """Which images have each value. Nothing for a column that is constant, or names single images."""
-    values, numbers = np.array(cells), [parse_number(cell) for cell in cells if cell]
-    if None not in numbers and len(set(numbers)) > MAX_NUMBERS:
-        known = np.array(numbers, float)
-        quarters = np.digitize(known, np.percentile(known, [25, 50, 75]), right=True)
-        names = {
-            at: f"{known[quarters == at].min():g} to {known[quarters == at].max():g}"
-            for at in sorted(set(quarters))
-        }
-        values = values.astype(object)
-        values[values != ""] = [names[at] for at in quarters]
-        order = list(names.values())
+    """Return a mask of the images with each value, or nothing for a column that is constant or names images.
+
+    Letter case is ignored. In a column of many numbers, all text, such as NA, forms one subgroup.
+    """
+    numbers = np.array([parse_number(cell) for cell in cells], float)
+    known, blank = np.isfinite(numbers), np.array(cells) == ""
+    if len(set(numbers[known])) > MAX_NUMBERS:
+        quarters = np.digitize(numbers, np.percentile(numbers[known], [25, 50, 75]), right=True)
+        masks = [known & (quarters == quarter) for quarter in np.unique(quarters[known])]
+        groups = {f"{numbers[mask].min():g} to {numbers[mask].max():g}": mask for mask in masks}
+        groups[NOT_A_NUMBER] = ~known & ~blank
     else:
-        order = sorted(set(cells) - {""}, key=natural_order)
-    groups = {name or BLANK: values == name for name in [*order, ""] if (values == name).any()}
-    return groups if 1 < len(groups) <= min(MAX_VALUES, len(cells) - 1) else {}
+        keys = np.array([cell.casefold() for cell in cells])
+        spellings = {cell.casefold(): cell for cell in sorted(set(cells) - {""}, reverse=True)}
+        if len(spellings) > MAX_VALUES:
+            return {}
+        groups = {spellings[key]: keys == key for key in sorted(spellings, key=natural_order)}
+    groups = {name: mask for name, mask in (groups | {BLANK: blank}).items() if mask.any()}
+    return groups if 1 < len(groups) < len(cells) else {}
 
 
-def subgroup_metrics(
-    columns: dict[str, list[str]], measures: Measures
-) -> dict[str, dict[str, dict[str, Any]]]:
+def subgroup_metrics(columns: dict[str, list[str]], measures: Measures) -> Subgroups:
+    """Return the measures for each subgroup of each column that has any."""
     return {
         header: {
             value: {"n": int(chosen.sum())} | {name: measure(chosen) for name, measure in measures.items()}
@@ -48,7 +51,8 @@ def subgroup_metrics(
     }
 
 
-def subgroup_section(metrics: dict[str, dict[str, dict[str, Any]]], names: Sequence[str]) -> Section:
+def subgroup_section(metrics: Subgroups, names: Sequence[str]) -> Section:
+    """Return a table for each column, with the measures that `names` lists."""
     section = Section(
         "Subgroups",
         ["Small subgroups differ by chance, and these intervals are not corrected for their number."],

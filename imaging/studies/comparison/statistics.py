@@ -138,7 +138,7 @@ def corrected_for_picking(measures: Sequence[Measure], jackknife: Jackknife) -> 
 
     Each resample of groups picks its own best recipe, which is scored on the groups not drawn. A group's
     score is its jackknife pseudo-value, which exists for any measure. The interval is the leader's own,
-    moved by the correction.
+    moved by the correction, with half of the correction as a further standard error.
     """
     replicates = np.array([measure.replicates for measure in measures])
     count, sign = jackknife.count, 1 if measures[0].higher_is_better else -1
@@ -151,7 +151,8 @@ def corrected_for_picking(measures: Sequence[Measure], jackknife: Jackknife) -> 
     picked = drawn >= drawn.max(0) - ROUNDING  # ties share, or the order of the recipes would leak in
     leader = measures[int(np.argmax(sign * replicates[:, 0]))]
     value = np.clip(((spared * picked).sum(0) / picked.sum(0)).mean(), *leader.bounds)
-    return jackknife.estimate(leader.replicates - leader.replicates[0] + value, leader.bounds, leader.among)
+    shift = value - leader.replicates[0]
+    return jackknife.estimate(leader.replicates + shift, leader.bounds, leader.among, (shift / 2) ** 2)
 
 
 def kendalls_w(scores: np.ndarray) -> float:

@@ -13,8 +13,8 @@ from imaging.studies.comparison.statistics import ALPHA, SeedTests, corrected_fo
 from scenarios import Outcome, Scenario, covers, draw_groups, grouped_noise
 
 # Recipes, seeds, and how many times as noisy as the rest the first recipe is.
-SWEEPS = [(2, 3, 5), (4, 3, 1), (4, 3, 5), (4, 5, 5), (10, 3, 5), (10, 10, 5)]
-PICKS = [(10, 100), (40, 400), (200, 200)]  # groups and rows
+SWEEPS = [(2, 3, 4), (4, 3, 1), (4, 3, 4), (4, 5, 4), (10, 3, 4), (10, 5, 4), (10, 10, 4)]
+PICKS = [(12, 120), (50, 400), (150, 150)]  # groups and rows
 
 
 def _seeds(design: tuple, rng: np.random.Generator) -> dict[str, Outcome]:

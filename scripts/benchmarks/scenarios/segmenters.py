@@ -13,19 +13,19 @@ BOUNDS = {"Dice": UNIT, "Dice, 3% lost": UNIT, "Boundary distance": POSITIVE, "A
 FOLDS = 5
 # Groups, rows, whether their sizes vary.
 TEST_SETS = [
-    (4, 80, False),
-    (7, 70, True),
-    (15, 150, True),
+    (4, 60, False),
+    (8, 80, True),
+    (20, 200, True),
     (50, 500, True),
-    (50, 50, False),
-    (300, 300, False),
+    (60, 60, False),
+    (150, 150, False),
 ]
 # Groups, rows, and how much models trained alike differ, in standard deviations of one image's difficulty.
-CROSS_VALIDATIONS = [(40, 80, 0), (40, 80, 0.1), (40, 80, 0.5), (10, 100, 0.2), (200, 200, 0.2)]
+CROSS_VALIDATIONS = [(50, 100, 0.05), (50, 100, 0.15), (50, 100, 0.4), (15, 120, 0.25), (250, 250, 0.15)]
 
 
 def _scores(difficulty: np.ndarray, lost: np.ndarray) -> dict[str, np.ndarray]:
-    dice = expit(3.2 - 0.7 * difficulty)
+    dice = expit(3.0 - 0.75 * difficulty)
     figures = [dice, np.where(lost, 0, dice), np.exp(0.8 * difficulty), 10 * np.expm1(0.5 * difficulty)]
     return dict(zip(BOUNDS, figures, strict=True))
 
