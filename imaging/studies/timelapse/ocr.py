@@ -12,8 +12,8 @@ import numpy as np
 from imaging.data.images import to_rgb
 
 # Ranges for a frame's long side. Text that the engine misses at one size it mostly finds at another.
-GLANCE = (480, 640)
-CLOSE_LOOK = (704, 1280)
+COARSE_SIDES = (480, 640)
+FINE_SIDES = (704, 1280)
 LINE_HEIGHT = 24  # to which a known line is brought
 CONFIDENT = 0.8
 # The engine takes cells and debris for a few large letters. These shares of the frame tell them from text.
@@ -24,6 +24,8 @@ MARGIN = 0.12
 
 @dataclass(frozen=True)
 class Box:
+    """A rectangle in pixels, without its right and bottom edges."""
+
     left: int
     top: int
     right: int
@@ -38,7 +40,7 @@ class Box:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
     def grown(self, across: float, down: float) -> "Box":
-        """With margins that are multiples of its height."""
+        """Return the box with margins that are multiples of its height."""
         x, y = round(across * self.height), round(down * self.height)
         return Box(max(0, self.left - x), max(0, self.top - y), self.right + x, self.bottom + y)
 
@@ -57,6 +59,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Line:
+    """A line of text, with the OCR engine's confidence from 0 to 1."""
+
     text: str
     box: Box
     confidence: float
@@ -73,7 +77,7 @@ def _engine() -> Any:
             "Det.model_path": str(models / "PP-OCRv6_det_small.onnx"),
             "Rec.model_path": str(models / "PP-OCRv6_rec_small.onnx"),
             "Det.limit_type": "max",
-            "Det.limit_side_len": max(CLOSE_LOOK),
+            "Det.limit_side_len": max(FINE_SIDES),
             "Rec.rec_img_shape": [3, 48, 160],  # short lines need less padding
             "Rec.rec_batch_num": 1,
             "Global.use_cls": False,  # it would turn 6 into 9
@@ -86,14 +90,15 @@ def _engine() -> Any:
     )
 
 
-def read_text(pixels: np.ndarray, sides: tuple[int, int] = GLANCE) -> list[Line]:
+def read_text(pixels: np.ndarray, sides: tuple[int, int] = COARSE_SIDES) -> list[Line]:
+    """Return the lines of a frame, read with its long side brought into the range `sides`."""
     side = max(pixels.shape)
     return _read(pixels, middle(pixels, 0), float(np.clip(side, *sides)) / side)
 
 
 def read_all_text(pixels: np.ndarray) -> list[Line]:
-    """The lines found at either size. Where both have one, the longer or else the surer is kept."""
-    found = read_text(pixels) + read_text(pixels, CLOSE_LOOK)
+    """Return the lines found at either size. Of two in one place, the longer or else the surer is kept."""
+    found = read_text(pixels) + read_text(pixels, FINE_SIDES)
     lines: list[Line] = []
     for line in sorted(found, key=lambda line: (-len(line.text.replace(" ", "")), -line.confidence)):
         if not any(line.box.grown(0, -0.4).overlaps(kept.box) for kept in lines):
@@ -102,7 +107,7 @@ def read_all_text(pixels: np.ndarray) -> list[Line]:
 
 
 def read_near(pixels: np.ndarray, box: Box) -> list[Line]:
-    """The lines around one that was found before, with room for more digits. Much faster."""
+    """Return the lines around one that was found before, with room for more digits. Much faster."""
     return _read(pixels, box.grown(4, 0.8), LINE_HEIGHT / box.height)
 
 
@@ -152,7 +157,7 @@ def _join_words(words: list[Line]) -> list[Line]:
 
 
 def erase(pixels: np.ndarray, boxes: Sequence[Box]) -> np.ndarray:
-    """Fills each box, and a margin for its label and compression ripples, from its surroundings."""
+    """Return the frame with each box inpainted, with a margin for its label and compression artefacts."""
     mask = np.zeros(pixels.shape[:2], np.uint8)
     for box in boxes:
         mask[box.grown(0.6, 0.4).slices] = 1

@@ -15,29 +15,32 @@ WITNESSES = 3  # frames read on each side of those around the hour
 MOST_READINGS = 80
 MOST_BLANKS = 9  # before the first time is found
 LONGEST_CULTURE = 500  # hours
-COUNT_INSTEAD = "give --start and --interval"
+COUNT_INSTEAD = "give --start and --interval, or --times"
 
 
 class NoTimestamps(UserError):
-    pass
+    """No frame shows a time."""
 
 
 @dataclass
 class Choice:
+    """The frame taken for an hour."""
+
     index: int
     hours: float
-    source: str  # read, estimated or counted
+    source: str  # read, estimated, counted, table or name
     flags: list[str] = field(default_factory=list)
 
 
-def count_to(at: float, count: int, start: float, interval: float, tolerance: float | None) -> Choice:
-    times = {index: start + index * interval for index in range(count)}
-    index = _nearest(at, times, interval, tolerance)
-    return Choice(index, times[index], "counted")
+def look_up(at: float, times: Times, source: str, tolerance: float | None) -> Choice:
+    """Return the frame nearest the hour `at`, where the frames' times are known."""
+    steps = np.diff(sorted(set(times.values())))
+    index = _nearest(at, times, float(np.median(steps)) if len(steps) else 0, tolerance)
+    return Choice(index, times[index], source)
 
 
 def search(at: float, count: int, read: Callable[[int], float | None], tolerance: float | None) -> Choice:
-    """Bisects between the readings that agree that time goes forward."""
+    """Return the frame nearest `at`, by bisection. `read(index)` gives a frame's burnt-in hours, or None."""
     readings = _read_around(at, count, read)
     times = {index: hours for index, hours in sorted(readings.items()) if hours is not None}
     trusted = _in_order(times)

@@ -31,25 +31,29 @@ WELL = re.compile(
 
 @dataclass(frozen=True)
 class Stamp:
+    """A burnt-in time, and the line that holds it."""
+
     hours: float
     line: Line
 
     @property
     def whole_hours(self) -> bool:
         """Has neither decimals nor minutes, as when a faint point is lost."""
-        return not re.search(r"\d ?[.,:h] ?\d", _mend(self.line.text), re.IGNORECASE)
+        return not re.search(r"\d ?[.,:h] ?\d", _fix_misreadings(self.line.text), re.IGNORECASE)
 
 
 def find_time(lines: Sequence[Line]) -> Stamp | None:
-    """The one time in these lines. Of two that differ, neither is taken."""
+    """Return the one time in these lines. Of two that differ, neither is taken."""
     for form in TIME_FORMS:
-        found = {_hours(match): line for line in lines for match in form.finditer(_mend(line.text))}
+        found = {
+            _hours(match): line for line in lines for match in form.finditer(_fix_misreadings(line.text))
+        }
         if found:
             return Stamp(*found.popitem()) if len(found) == 1 else None
     return None
 
 
-def _mend(text: str) -> str:
+def _fix_misreadings(text: str) -> str:
     text = re.sub(r"(?<=\d) ?([.,:]) ?(?=\d)", r"\1", text)
     return re.sub(r"(?<=[\d.,])[Oo]|[Oo](?=[.,]\d)", "0", text)
 
@@ -60,6 +64,7 @@ def _hours(match: re.Match[str]) -> float:
 
 
 def find_well(lines: Sequence[Line]) -> tuple[str, Line] | None:
+    """Return the one well name in these lines, and its line."""
     found = {"".join(match.groups("")).upper(): line for line in lines for match in WELL.finditer(line.text)}
     return found.popitem() if len(found) == 1 else None
 
@@ -72,6 +77,7 @@ class TimeReader:
         self.lines: list[Line] = []  # of the last frame that was read whole, preferring one with a time
 
     def read(self, pixels: np.ndarray) -> float | None:
+        """Return the hours that a frame shows, if any."""
         if self.known:
             stamp = find_time(read_near(pixels, self.known.line.box))
             if stamp and (self.known.whole_hours or not stamp.whole_hours):

@@ -1,100 +1,116 @@
-"""The frames of a video file or a folder, by number."""
+"""The frames of a video file, a time stack or a folder, by number."""
 
 import logging
-import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from imaging.data.images import IMAGE_SUFFIXES, list_files, read_image
-from imaging.errors import UserError, some
+from imaging.data.images import IMAGE_SUFFIXES, Stack, open_stack, read_image, sharpest
+from imaging.errors import UserError
+from imaging.studies.timelapse.names import Series
 
 log = logging.getLogger(__name__)
-VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov"}
 CACHED_PIXELS = 200_000_000
 
 
-class Video(Protocol):
-    missing: str  # why frames seem to be missing, or nothing
+class Video:
+    """The time points of one well, counted from 0."""
 
-    def __len__(self) -> int: ...
+    missing = ""  # why frames seem to be missing
+    doubt = ""  # why they may not be one well's time points, in order
+    error = ""  # why the last unreadable frame was so, if known
+    interval: float | None = None  # hours between frames, if the file states it
+
+    def __len__(self) -> int:
+        raise NotImplementedError
 
     def frame(self, index: int) -> np.ndarray | None:
-        """Upright grey or RGB pixels, or None if the frame is damaged."""
+        """Return upright grey or RGB pixels, or None if the frame is damaged."""
+        raise NotImplementedError
 
     def name(self, index: int) -> str:
-        """What a person would look for: a file's name, or a number from 1."""
-
-
-def find_videos(inputs: Sequence[Path]) -> list[Path]:
-    """Video files and folders of frames, at any depth, each once."""
-    videos, problems = [], []
-    for source in inputs:
-        if not source.is_dir():
-            videos.append(source)
-            problems += [] if source.exists() else [f"{source} does not exist. Check the path."]
-            continue
-        files = list_files(source, VIDEO_SUFFIXES | IMAGE_SUFFIXES)
-        beside_videos = {path.parent for path in files if not _is_image(path)}
-        stills = {path for path in files if _is_image(path) and path.parent in beside_videos}
-        if stills:
-            log.warning("Images beside videos are not taken as frames: %s", some(sorted(stills)))
-        videos += [path.parent if _is_image(path) else path for path in files if path not in stills]
-        problems += [] if files else [f"{source} holds no AVI or MP4 videos and no images. Check the path."]
-    if problems or not videos:
-        raise UserError(*problems or ["Name at least one video or folder."])
-    return list({path.resolve(): path for path in dict.fromkeys(videos)}.values())
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
+        """Return what a person would look for: a file's name, or a number from 1."""
+        return str(index + 1)
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[Video]:
-    if path.is_dir() or _is_image(path):
-        yield _Images([file for file in list_files(path) if file.parent == path] if path.is_dir() else [path])
-        return
-    import av
+def open_video(path: Path, series: Series | None = None, channel: str | None = None) -> Iterator[Video]:
+    """Open a video file or a time stack, or else the `series` of image files in the folder `path`."""
+    if series:
+        yield _Images(path, series, channel)
+    elif path.suffix.lower() in IMAGE_SUFFIXES:
+        with open_stack(path, channel) as stack:
+            yield _Stack(stack)
+    else:
+        import av
 
-    try:
-        # Naming the formats keeps out playlists, which would open other files or addresses.
-        options = {"format_whitelist": "avi,mov"}
-        with av.open(str(path.absolute()), options=options) as container:
-            yield _File(container)
-    except (av.FFmpegError, EOFError) as error:
-        cause = getattr(error, "strerror", error)
-        raise UserError(f"It is damaged or not a video ({cause}). Export it again as AVI or MP4.") from None
+        try:
+            # Naming the formats keeps out playlists, which would open other files or addresses.
+            with av.open(str(path.absolute()), options={"format_whitelist": "avi,mov"}) as container:
+                yield _File(container)
+        except (av.FFmpegError, EOFError) as error:
+            cause = getattr(error, "strerror", error)
+            raise UserError(
+                f"It is damaged or not a video ({cause}). Export it again as AVI or MP4."
+            ) from None
 
 
-class _Images:
-    def __init__(self, files: list[Path]) -> None:
-        self.files = files
-        numbers = [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
-        steps = sorted(after - before for before, after in pairwise(numbers))
-        skips = steps and steps[0] == steps[len(steps) // 2] == 1 < steps[-1]
-        self.missing = "file numbers have gaps" if skips else ""
+class _Images(Video):
+    """Of the focal planes of a time point, gives the sharpest."""
+
+    def __init__(self, folder: Path, series: Series, channel: str | None) -> None:
+        if series.problem:
+            raise UserError(series.problem)
+        self.folder, self.frames, self.channel, self.doubt = folder, series.frames, channel, series.doubt
+        self.missing = "file numbers have gaps" if series.has_gaps else ""
+        self.chosen: dict[int, Path] = {}
 
     def __len__(self) -> int:
-        return len(self.files)
+        return len(self.frames)
+
+    def frame(self, index: int) -> np.ndarray | None:
+        planes = {}
+        for file in self.frames[index]:
+            try:
+                planes[file] = read_image(file, self.channel)
+            except UserError as error:
+                log.warning("%s", error)
+                self.error = str(error)
+        if not planes:
+            return None
+        best = sharpest(planes.values())
+        self.chosen[index] = next(file for file, pixels in planes.items() if pixels is best)
+        return best
+
+    def name(self, index: int) -> str:
+        file = self.chosen.get(index, self.frames[index][0])
+        in_one_folder = len({plane.parent for planes in self.frames for plane in planes}) == 1
+        depth = next(depth for depth, each in enumerate(file.parents) if self.folder.is_relative_to(each))
+        return file.name if in_one_folder else file.relative_to(file.parents[depth]).as_posix()
+
+
+class _Stack(Video):
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.interval = stack.interval / 3600 if stack.interval else None
+
+    def __len__(self) -> int:
+        return self.stack.times
 
     def frame(self, index: int) -> np.ndarray | None:
         try:
-            return read_image(self.files[index])
+            return self.stack.read(index)
         except UserError as error:
-            log.warning("%s", error)
+            self.error = str(error)
             return None
 
-    def name(self, index: int) -> str:
-        return self.files[index].name
 
-
-class _File:
+class _File(Video):
     """Holds the undecoded packets and counts on from a key frame, since a container's seeking is inexact."""
 
     def __init__(self, container: Any) -> None:
@@ -109,7 +125,6 @@ class _File:
         if not shown:
             raise EOFError("no whole frame")
         self.count = len(shown)
-        self.missing = ""
         if len(self.packets) < stream.frames:
             self.missing = f"file holds {len(self.packets)} of its {stream.frames} frames"
         # AVI does not say in which order frames are shown, so reordered ones are counted from the start.
@@ -127,9 +142,6 @@ class _File:
 
     def __len__(self) -> int:
         return self.count
-
-    def name(self, index: int) -> str:
-        return str(index + 1)
 
     def frame(self, index: int) -> np.ndarray | None:
         key = max(key for key in self.keys if key <= index)

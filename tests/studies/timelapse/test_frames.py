@@ -3,13 +3,16 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageDraw, ImageFont
 
 from imaging.data.dataset import read_inputs
 from imaging.data.images import read_image, to_grey
 from imaging.errors import UserError
+from imaging.studies.timelapse import ocr
 from imaging.studies.timelapse.frames import frames
 from imaging.studies.timelapse.video import open_video
 
@@ -207,6 +210,9 @@ def test_damaged_frames_are_not_painted_over(tmp_path):
         ({"start": 0, "interval": "min"}, "--interval is 'min'"),
         ({"at": float("nan")}, "--at is nan"),
         ({"tolerance": -1}, "--tolerance is -1"),
+        ({"at": "26,x"}, "--at is .26,x."),
+        ({"at": "113,5"}, "113.5 or 5,113"),
+        ({"start": 0, "times": "t.csv"}, "either"),
     ],
 )
 def test_bad_options(tmp_path, video, options, message):
@@ -249,3 +255,101 @@ def test_name_and_lone_number_are_erased_too(tmp_path, rows):
     assert "Jane Doe" not in (out / "report.html").read_text("utf-8") + (out / "frames.csv").read_text(
         "utf-8"
     )
+
+
+@pytest.fixture
+def no_text(monkeypatch):
+    """Spares the time of looking for text where none is drawn."""
+    monkeypatch.setattr(ocr, "_read", lambda *_: [])
+
+
+def plain(number, blur=0):
+    pixels = draw(number, well=None)
+    return cv2.GaussianBlur(pixels, (0, 0), blur) if blur else pixels
+
+
+def taken(out, rows):
+    return [
+        (row["frame"], row["hours"], number_of(read_image(out / row["image"])))
+        for row in rows(out / "frames.csv")
+    ]
+
+
+@pytest.mark.parametrize("form", ["t{:03}_z{}.png", "z{1}/t{0:03}.png"])
+def test_sharpest_plane_of_the_counted_time(tmp_path, rows, no_text, caplog, form):
+    for time in range(1, 13):
+        for plane, blur in enumerate((3, 0, 2), 1):
+            path = tmp_path / "in" / form.format(time, plane)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(path), plain(time, blur))
+    (tmp_path / "in/log.txt").touch()
+    out = frames(tmp_path / "in", start=104, interval="1h", out=tmp_path / "out")
+    assert taken(out, rows) == [(form.format(10, 2), "113", 10)]
+    assert "log.txt" in caplog.text
+    assert "log.txt" in (out / "report.html").read_text("utf-8")
+
+
+def test_sharpest_of_the_frames_that_show_one_time(tmp_path, rows):
+    pictures = stamped([113.0] * 3)
+    for index in (0, 2):
+        pictures[index] = np.vstack(
+            [cv2.GaussianBlur(pictures[index][:280], (0, 0), 4), pictures[index][280:]]
+        )
+    assert taken(frames(write_folder(tmp_path / "in", pictures), out=tmp_path / "out"), rows)[0][2] == 1
+
+
+def test_time_stacks(tmp_path, rows, no_text):
+    (tmp_path / "in").mkdir()
+    stack = np.array([[plain(time, 3), plain(time)] for time in range(6)])
+    tifffile.imwrite(tmp_path / "in/a.tif", stack, imagej=True, metadata={"axes": "TZYX", "finterval": 3600})
+    tifffile.imwrite(tmp_path / "in/well2.tif", stack[:, 1], metadata=None)
+    out = frames(tmp_path / "in", start=109, interval="1h", out=tmp_path / "both")
+    assert taken(out, rows) == [("5", "113", 4)] * 2
+    assert taken(frames(tmp_path / "in/a.tif", start=110, out=tmp_path / "stated"), rows) == [("4", "113", 3)]
+    out = frames(tmp_path / "in/a.tif", start=112, interval="30min", out=tmp_path / "other")
+    assert rows(out / "frames.csv")[0]["flag"] == "file states an interval of 60 min"
+
+
+@pytest.mark.parametrize("at", ["26,44, 113", [113, 26, 44.0, 26], np.array([26, 44, 113])])
+def test_several_hours(tmp_path, rows, no_text, at):
+    folder = write_folder(tmp_path / "in", map(plain, range(12)))
+    with pytest.raises(UserError, match="ends too early"):
+        frames(folder, at=at, start=24, interval=2, out=tmp_path / "out")
+    assert taken(tmp_path / "out", rows) == [("frame1.jpg", "26", 1), ("frame10.jpg", "44", 10)]
+    assert [(row["image"], row["at"], row["group"]) for row in rows(tmp_path / "out/frames.csv")] == [
+        (f"images/in_{hour}h.png", hour, folder.as_posix()) for hour in ("26", "44")
+    ]
+    assert [row["at"] for row in rows(tmp_path / "out/skipped.csv")] == ["113"]
+
+
+def test_hours_in_the_names(tmp_path, rows, no_text):
+    (tmp_path / "in").mkdir()
+    for number, hours in enumerate(["112.5", "112.75", "113.1", "113.25"]):
+        cv2.imwrite(str(tmp_path / f"in/e1_{hours}h.png"), plain(number))
+    assert taken(frames(tmp_path / "in", out=tmp_path / "out"), rows) == [("e1_113.1h.png", "113.1", 2)]
+
+
+@pytest.mark.parametrize(
+    ("table", "result"),
+    [
+        ("frame,hours\n1,110\n2,111\n3,112.9\n4,114", 2),
+        ("Frame index;Time (h)\n0;110\n1;112,9\n2;113,5 h\n3;114", 1),
+        ("image,hours\nin/FRAME3.jpg,112.9\nframe0,100\nother/frame1.jpg,113", 3),
+        ("video,frame,hours\nother,frame1,113\nin,frame0,110\nin,frame2,112.9\nin,frame3,", 2),
+        ("video,frame,hours\nother,1,113", "no rows for it"),
+        ("frame,hours\n1,110\n2,111\n5,113", "has 4 frames"),
+        ("frame,hours\n1,110\n2,113", "by file name"),
+        ("frame,hours\n1,110\n2,113\n3,112\n4,114", "goes back"),
+        ("frame,hours\n1,6780", "row 2"),
+        ("frame,hours\n1,110\n1,113", "a second time"),
+    ],
+)
+def test_table_of_times(tmp_path, rows, no_text, table, result):
+    folder = write_folder(tmp_path / "in", map(plain, range(4)))
+    (tmp_path / "times.csv").write_text(table)
+    options = {"times": tmp_path / "times.csv", "out": tmp_path / "out"}
+    if isinstance(result, str):
+        with pytest.raises(UserError, match=result):
+            frames(folder, **options)
+    else:
+        assert taken(frames(folder, **options), rows) == [(f"frame{result}.jpg", "112.9", result)]

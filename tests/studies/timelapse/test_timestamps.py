@@ -4,7 +4,7 @@ import pytest
 from imaging.data.images import read_image
 from imaging.errors import UserError
 from imaging.studies.timelapse.ocr import Box, Line, read_all_text, read_near
-from imaging.studies.timelapse.timeline import count_to, search
+from imaging.studies.timelapse.timeline import look_up, search
 from imaging.studies.timelapse.timestamps import find_time, find_well
 
 EVEN = [round(1 + index / 5, 1) for index in range(700)]  # 113.0 is at 560
@@ -146,6 +146,6 @@ def test_clock_that_starts_again_is_not_passed_over():
 
 
 def test_counting():
-    assert count_to(113, 700, 2, 0.25, None).index == 444
+    assert look_up(113, {i: 2 + i / 4 for i in range(700)}, "counted", None).index == 444
     with pytest.raises(UserError, match="ends too early"):
-        count_to(113, 444, 2, 0.25, None)
+        look_up(113, {i: 2 + i / 4 for i in range(444)}, "counted", None)
