@@ -50,12 +50,7 @@ def read_cohort(path: PathLike, names: Iterable[str], settings: TableSettings) -
     table = read_table(Path(path), dict.fromkeys([*names, *(name for name, _, _ in filters)]), spelling)
     cohort = Cohort(table, table.rows, settings, spelling, flow=[("In the table", len(table.rows))])
     for rule in listed(settings.filters):
-        passing = cohort.matching([rule])
-        if not passing.any():
-            name = parse_rules([rule])[0][0]
-            found = some((cell or "missing" for cell, _ in Counter(cohort.text(name)).most_common()), 8)
-            raise UserError(f"{path}: no row is left by the filter '{rule}'. That column has: {found}.")
-        cohort = cohort.subset(passing, rule)
+        cohort = cohort.filtered(rule)
     return cohort
 
 
@@ -78,6 +73,16 @@ class Cohort:
         """The rows where `keep` is true."""
         rows = [self.rows[index] for index in np.flatnonzero(keep)]
         return replace(self, rows=rows, flow=[*self.flow, (reason, len(rows))], notes=dict(self.notes))
+
+    def filtered(self, rule: str) -> "Cohort":
+        """Return the rows that meet `rule`, of which there must be some."""
+        if not (passing := self.matching([rule])).any():
+            cells = Counter(self.text(parse_rules([rule])[0][0]))
+            found = some((cell or "missing" for cell, _ in cells.most_common()), 8)
+            raise UserError(
+                f"{self.table.path}: no row is left by the filter '{rule}'. That column has: {found}."
+            )
+        return self.subset(passing, rule)
 
     def where(self, index: int) -> str:
         return self.table.where(self.rows[index])
@@ -170,7 +175,8 @@ class Cohort:
             entry = f"'{self.spelt(name)} = {'|'.join(sorted(set(map(category_key, found))))}'"
             raise UserError(
                 f"{self._cite(name, cells, found)}, which looks like a code for unknown. If it is one, add "
-                f"table.missing={entry}. If it is a true value, add table.not_missing={entry}."
+                f"table.missing={entry}. If it is a true value, add table.not_missing={entry}. "
+                "For several columns, give the setting once, with ; between them."
             )
 
     def matching(self, rules: Overrides) -> np.ndarray:

@@ -16,6 +16,10 @@ features:
   - Patient ethnicity
 table:
   missing: [999]
+  # The register leaves these empty for a patient who has had none.
+  blank:
+    - Total number of previous pregnancies - IVF and DI = 0
+    - Total number of previous live births - IVF or DI = 0
   filters:
     - Main reason for producing embroys storing eggs = Treatment - IVF # as the register spells it
     - Fresh cycle = 1

@@ -32,9 +32,9 @@ FEWEST_FOR_RATE = 20
 def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
     figure, (roc, decision, *calibration) = new_figure(2, 2, width=5)
     y, rate = held_out.rows.y, held_out.rows.y.mean()
-    top = min(max(np.quantile(held_out.chances[BEST], 0.999), rate) + 0.1, 0.95)
+    top = min(max(np.quantile(held_out.probabilities[BEST], 0.999), rate) + 0.1, 0.95)
     thresholds = np.linspace(0.01, top, 80)
-    for name, chance in held_out.chances.items():
+    for name, chance in held_out.probabilities.items():
         roc.plot(*roc_curve(y == 1, chance), label=name, **STYLES[name])
         decision.plot(thresholds, net_benefit(y, chance, thresholds), **STYLES[name])
         for axis, key in zip(calibration, ("calibration_bins", "calibration_tenths"), strict=True):
@@ -69,7 +69,7 @@ def partial_dependence(
     rows = values[np.random.default_rng(0).permutation(len(values))[:BACKGROUND_ROWS]]
     changed = np.tile(rows, (len(points), 1))
     changed[:, index] = points.repeat(len(rows))
-    return predictor.chance(changed).reshape(len(points), -1).mean(1)
+    return predictor.predict_proba(changed).reshape(len(points), -1).mean(1)
 
 
 def effects(predictor: Predictor, inputs: list[Input], training: Rows, shown: list[int]) -> "Figure":

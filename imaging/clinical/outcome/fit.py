@@ -9,18 +9,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imaging.clinical.extra import require
 from imaging.clinical.outcome import metrics as measures
 from imaging.clinical.outcome.describe import describe
 from imaging.clinical.outcome.images import image_table
-from imaging.clinical.outcome.justify import Cases
-from imaging.clinical.outcome.leaks import LEAK_AUC
+from imaging.clinical.outcome.justify import PATIENTS_FILE, Cases
 from imaging.clinical.outcome.model import BEST, OutcomeModel
 from imaging.clinical.outcome.predictions import write_predictions
-from imaging.clinical.outcome.report import headline, model_card, sections
+from imaging.clinical.outcome.regression import odds_ratios
+from imaging.clinical.outcome.report import ADJUSTMENTS, auc_warnings, headline, model_card, sections
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.store import save_model
-from imaging.clinical.outcome.study import Study, read_study
+from imaging.clinical.outcome.study import Study, read_study, subgroup_cells
+from imaging.clinical.outcome.unseen import UnseenCombinations
 from imaging.clinical.outcome.validation import HeldOut, Validation, validate
 from imaging.clinical.settings import listed
 from imaging.data.tables import write_rows, write_table
@@ -36,13 +39,15 @@ FEWEST_IN_BIN = 20  # for the model to remember that bin's rate
 def fit(
     data: PathLike, settings: OutcomeSettings, target: str | None = None, out: PathLike | None = None
 ) -> Path:
-    """Writes predictions.csv, metrics.json, report.html and model/, and returns their folder."""
+    """Write predictions.csv, metrics.json, report.html and model/, and return their folder."""
     settings = replace(settings, target=target or settings.target)
     settings.validate()
     if not settings.target:
         raise UserError("Name the outcome's column with --target.")
     if "xgboost" in settings.families:
-        require("xgboost", "The xgboost model")
+        require(
+            "xgboost", "The xgboost model", "\nOr leave it out with models=logistic,random_forest,svm,lvq"
+        )
     study = read_study(Path(data), settings)
     provenance = _provenance(Path(data), settings)
     signature = settings.flat() | {"workers": None, "data files": provenance["sha256"]}
@@ -51,6 +56,8 @@ def fit(
         log.warning(note)
     rows, features = counted(len(study.pool.y), "row"), counted(len(study.inputs), "feature")
     log.info("%s, %.1f%% with the outcome; %s", rows, 100 * study.pool.y.mean(), features)
+    if study.grouping.sentence:
+        log.info(study.grouping.sentence)
     with claim_output(folder, signature):
         write_text(folder / "config.yaml", settings.as_yaml(provenance=provenance))
         validation = validate(study, settings)
@@ -82,30 +89,29 @@ def _provenance(data: Path, settings: OutcomeSettings) -> dict[str, Any]:
 
 
 def _measure(study: Study, validation: Validation, settings: OutcomeSettings) -> dict[str, Any]:
-    crossed, stored = measures.score(validation.repeats[0], settings.threshold), validation.stored
-    warnings, area = list(study.notes), crossed["models"][BEST]["auc"]
-    if area["value"] >= LEAK_AUC:
-        warnings.append(
-            f"An AUC of {area['value']:.2f} is rare in IVF. Some features together may give away the outcome."
-        )
-    if not area["ci_low"] > 0.5 and area["value"] < LEAK_AUC:
-        warnings.append(
-            "best is not clearly better than chance, so its differences between patients mean little."
-        )
+    crossed, tested = (
+        each and measures.score(each, settings.threshold, subgroup_cells(each.rows, study.inputs, settings))
+        for each in (validation.repeats[0], validation.test)
+    )
+    assert crossed
+    stored, pool, names = validation.stored, study.pool, [each.name for each in study.inputs]
+    warnings = study.notes + auc_warnings(crossed)
     if _holds_rows(validation, settings):
         warnings.append(
             "best is an exact SVM, so model/ holds patients' rows. Share it only as you would the table."
         )
     return {
         "outcome": study.outcome,
-        "features": [each.name for each in study.inputs],
+        "features": names,
+        "grouped_by": study.grouping.columns,
         "best": stored.best,
         "parameters": {name: predictor.parameters for name, predictor in stored.predictors.items()},
         "cross_validation": crossed,
-        "test": validation.test and measures.score(validation.test, settings.threshold),
+        "test": tested,
         "stability": measures.stability(validation, settings.threshold),
-        "importance": measures.importance(study.inputs, validation),
-        "descriptive": describe(study.inputs, study.pool.values, study.pool.y),
+        "importance": measures.importance(names, validation),
+        "descriptive": describe(study.inputs, pool.values, pool.y, pool.groups),
+        "odds_ratios": odds_ratios(study.inputs, pool.values, pool.y, pool.groups),
         "flow": [{"step": step, "rows": left} for step, left in study.training.cohort.flow],
         "warnings": warnings,
     }
@@ -132,11 +138,18 @@ def _write_model(
         "scored_on": "a test set" if metrics["test"] else "cross-validation",
         "auc": scores["models"][BEST]["auc"],
         "tenths": [b for b in scores["models"][BEST]["calibration_tenths"] if b["n"] >= FEWEST_IN_BIN],
+        "fingerprints": [study.training.fingerprint, study.pool.fingerprint],
     }
     images = asdict(settings.images) | {"table": None}
     reading = {"table": asdict(settings.table), "images": images, "image_columns": study.image_columns}
+    reading |= {key: getattr(settings, key) for key in ("positive", "group", "group_pattern", "threshold")}
+    reading["target"] = study.pool.cohort.spelt(str(settings.target))
     model = OutcomeModel(
         study.outcome, study.inputs, predictors, stored.best, stored.refits, reading, plain(summary)
+    )
+    model.reference, model.unseen = (
+        stored.reference,
+        UnseenCombinations.of(study.inputs, study.training.values),
     )
     with atomically(folder / "model") as scratch:
         save_model(scratch, model)
@@ -145,7 +158,7 @@ def _write_model(
 
 def _write_tables(folder: Path, study: Study, validation: Validation, metrics: dict[str, Any]) -> None:
     def write_chances(name: str, held_out: HeldOut) -> None:
-        added = {f"p_{model}": chance.tolist() for model, chance in held_out.chances.items()}
+        added = {f"p_{model}": chance.tolist() for model, chance in held_out.probabilities.items()}
         write_predictions(folder / name, held_out.rows.cohort, added)
 
     write_chances("predictions.csv", validation.repeats[0])
@@ -154,12 +167,24 @@ def _write_tables(folder: Path, study: Study, validation: Validation, metrics: d
     pool, trained = study.pool, set(study.training.numbers.tolist())
     columns = {
         "row": pool.numbers.tolist(),
-        "unit": pool.units.tolist(),
+        "unit": np.unique(pool.groups, return_inverse=True)[1].tolist(),
         "stored": ["train" if row.number in trained else "test" for row in pool.cohort.rows],
         **{f"repeat {n}": each.folds.tolist() for n, each in enumerate(validation.repeats, 1)},
     }
     write_rows(folder / "splits.csv", list(columns), zip(*columns.values(), strict=True))
     write_table(folder / "descriptive.csv", metrics["descriptive"])
+    ratios = [
+        {"feature": row["feature"], "level": row["level"]}
+        | {
+            f"{kind}_{key}".removesuffix("_value"): row[kind][key]
+            for kind in ADJUSTMENTS
+            for key in row[kind]
+        }
+        for row in metrics["odds_ratios"]
+    ]
+    write_table(folder / "odds_ratios.csv", ratios)
+    Cases.of(study.training.values, study.training.y, study.training.numbers).write(folder)
+    write_json(folder / PATIENTS_FILE, sorted(set(study.training.ids.ravel().tolist()) - {""}))
     trials = [
         trial | {"parameters": " ".join(f"{key}={value}" for key, value in trial["parameters"].items())}
         for trial in validation.trials
@@ -170,4 +195,3 @@ def _write_tables(folder: Path, study: Study, validation: Validation, metrics: d
         write_table(
             folder / "justifications.csv", sorted(validation.justifications, key=lambda row: row["row"])
         )
-        Cases.of(study.training.values, study.training.y, study.training.numbers).write(folder)

@@ -15,6 +15,7 @@ from imaging.errors import UserError
 
 SIMILAR = 3
 CASES_FILE = "training_cases.safetensors"  # patients' rows, so it lies beside model/ and not in it
+PATIENTS_FILE = "training_patients.json"  # likewise their ids
 
 
 @dataclass

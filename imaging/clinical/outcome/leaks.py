@@ -1,20 +1,18 @@
-"""Finds columns that all but give away the outcome, as those recorded after it do."""
+"""Finds target leakage: columns that all but give away the outcome, as those recorded after it do."""
 
 import numpy as np
-
-from imaging.evaluation.classification import auc
+from sklearn.metrics import roc_auc_score
 
 LEAK_AUC = 0.9
 MAX_LEVELS = 30
-ENOUGH = 20  # rows, for a pattern to be more than luck
+MIN_ROWS = 20  # for a pattern to be more than luck
 
 
 def screen(values: np.ndarray, y: np.ndarray, ordered: bool) -> tuple[str, str]:
-    """Why a column is a leak, and a milder suspicion; either may be empty. Missing counts as a value."""
-    known, strengths = ~np.isnan(values), []
+    """Return why a column is a leak, and a milder suspicion; either may be empty. Missing is a value."""
+    known, aucs = ~np.isnan(values), []
     if ordered:
-        lowest = np.where(known, values, -np.inf)
-        strengths.append(0.5 + abs(_auc(y, lowest) - 0.5))
+        aucs.append(0.5 + abs(roc_auc_score(y, np.nan_to_num(values, nan=-1e300)) - 0.5))
         if len(np.unique(values)) > MAX_LEVELS:
             edges = np.quantile(values[known], np.linspace(0.1, 0.9, 9))
             values = np.where(known, np.searchsorted(edges, values), np.nan)
@@ -26,16 +24,17 @@ def screen(values: np.ndarray, y: np.ndarray, ordered: bool) -> tuple[str, str]:
         rest = folds != fold
         hits, total = (np.bincount(codes[rest], w, len(levels)) for w in (y[rest], None))
         rates[~rest] = ((hits + y.mean()) / (total + 1))[codes[~rest]]
-    if (strength := max([*strengths, _auc(y, rates)])) >= LEAK_AUC:
-        return f"alone it has an AUC of {strength:.2f}", ""
+    if (auc := max([*aucs, roc_auc_score(y, rates)])) >= LEAK_AUC:
+        return f"alone it has an AUC of {auc:.2f}", ""
     shares = counts / counts.sum(1, keepdims=True)
-    if counts.sum(1).min() >= ENOUGH and ((shares >= 0.5) & (shares[::-1] <= 0.02)).any():
+    if counts.sum(1).min() >= MIN_ROWS and ((shares >= 0.5) & (shares[::-1] <= 0.02)).any():
         return "one of its values goes with most rows of one outcome and next to none of the other", ""
-    luck = np.array([[1 - y.mean()], [y.mean()]]) ** counts
-    if (pure := (counts[::-1] == 0) & (counts >= ENOUGH) & (luck < 1e-6)).any():
+    overall = np.array([[1 - y.mean()], [y.mean()]])
+    pure = (counts[::-1] == 0) & (counts >= MIN_ROWS) & (overall**counts < 1e-6)
+    mixed = np.flatnonzero(counts.all(0) & ~np.isnan(levels))
+    if ordered and len(mixed):  # a rate that tapers off to nothing, as with age, is no sign of a leak
+        nearest = counts[:, mixed[abs(np.arange(len(levels))[:, None] - mixed).argmin(1)]]
+        pure &= (nearest / nearest.sum(0) > overall / 2)[::-1] | np.isnan(levels)
+    if pure.any():
         return "", f"some of its values always have the same outcome ({counts[pure].sum():,} rows)"
     return "", ""
-
-
-def _auc(y: np.ndarray, scores: np.ndarray) -> float:
-    return float(auc(y == 1, scores)(np.ones((1, len(y))))[0])

@@ -1,4 +1,4 @@
-"""How good held-out chances are."""
+"""Metrics of held-out probabilities."""
 
 from collections import Counter
 from typing import Any
@@ -6,97 +6,109 @@ from typing import Any
 import numpy as np
 
 from imaging.clinical.outcome.calibration import calibration_bins, slope_and_intercept
-from imaging.clinical.outcome.inputs import Input
 from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY
 from imaging.clinical.outcome.validation import HeldOut, Validation
-from imaging.evaluation.classification import auc
-from imaging.evaluation.intervals import Bootstrap, Estimate
+from imaging.evaluation.classification import auc_difference, auc_estimate, auc_replicates
+from imaging.evaluation.intervals import POSITIVE, UNIT, Estimate, Jackknife
+from imaging.evaluation.subgroups import subgroups
 
 
-def score(held_out: HeldOut, threshold: float | None) -> dict[str, Any]:
-    """With no `threshold`, a row is called yes if its chance reaches its model's training rate."""
-    y, units, chances = held_out.rows.y, held_out.rows.units, held_out.chances
-    bootstrap, cut = Bootstrap(units), held_out.rates if threshold is None else threshold
+def score(held_out: HeldOut, threshold: float | None, by: dict[str, list[str]]) -> dict[str, Any]:
+    """Return each model's metrics, and those of the best for subgroups of the columns of cells `by`.
+
+    With no `threshold`, a row is predicted yes if its probability reaches its model's training rate.
+    """
+    y, groups, chances = held_out.rows.y, held_out.rows.groups, held_out.probabilities
+    jackknife, cut = Jackknife(groups, held_out.folds), held_out.rates if threshold is None else threshold
     return {
         "n": len(y),
         "events": int(y.sum()),
-        "patients": len(np.unique(units)),
+        "patients": jackknife.count,
         "threshold": float(np.mean(cut)),
         "brier_without_model": float(np.mean((held_out.rates - y) ** 2)),
         "models": {
             name: {
-                "auc": bootstrap.estimate(auc(y == 1, chance)),
-                "brier": bootstrap.mean((chance - y) ** 2),
-                "log_loss": bootstrap.mean(-np.log(np.where(y, chance, 1 - chance).clip(1e-15))),
-                **slope_and_intercept(y, chance, units),
-                "at_threshold": calls(bootstrap, y == 1, chance >= cut),
-                "at_half": calls(bootstrap, y == 1, chance >= 0.5),
-                "calibration_bins": calibration_bins(y, chance, equal_counts=False),
-                "calibration_tenths": calibration_bins(y, chance, equal_counts=True),
+                "auc": auc_estimate(jackknife, y == 1, chance),
+                "brier": jackknife.mean((chance - y) ** 2, UNIT),
+                "log_loss": jackknife.mean(-np.log(np.where(y, chance, 1 - chance).clip(1e-15)), POSITIVE),
+                **slope_and_intercept(y, chance, groups, cross_validated=jackknife.folds.any()),
+                "at_threshold": threshold_metrics(jackknife, y == 1, chance >= cut),
+                "at_half": threshold_metrics(jackknife, y == 1, chance >= 0.5),
+                "calibration_bins": calibration_bins(y, chance, jackknife, equal_counts=False),
+                "calibration_tenths": calibration_bins(y, chance, jackknife, equal_counts=True),
             }
             for name, chance in chances.items()
         },
         "best_minus": {
-            name: difference(bootstrap, y, chances[BEST], chances[name])
+            name: {
+                "auc": auc_difference(jackknife, y == 1, chances[BEST], chances[name]),
+                "brier": jackknife.mean((chances[BEST] - y) ** 2 - (chances[name] - y) ** 2),
+            }
             for name in (AGE_ONLY, CLINICAL_ONLY)
             if name in chances
+        },
+        "subgroups": {
+            name: {value: _subgroup(held_out, chosen) for value, chosen in found.items()}
+            for name, cells in by.items()
+            if (found := subgroups(cells))
         },
     }
 
 
-def calls(bootstrap: Bootstrap, true: np.ndarray, called: np.ndarray) -> dict[str, Estimate]:
+def threshold_metrics(jackknife: Jackknife, true: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:
+    """Return the metrics of yes/no predictions. Both arrays are masks of shape (rows,)."""
     return {
-        "accuracy": bootstrap.proportion(called == true, np.ones(len(true), bool)),
-        "sensitivity": bootstrap.proportion(called, true),
-        "specificity": bootstrap.proportion(~called, ~true),
-        "ppv": bootstrap.proportion(true, called),
-        "npv": bootstrap.proportion(~true, ~called),
+        "accuracy": jackknife.proportion(predicted == true),
+        "balanced_accuracy": jackknife.estimate(
+            jackknife.means(np.where(np.c_[true, ~true], (predicted == true)[:, None], np.nan)).mean(1), UNIT
+        ),
+        "sensitivity": jackknife.proportion(predicted, true),
+        "specificity": jackknife.proportion(~predicted, ~true),
+        "ppv": jackknife.proportion(true, predicted),
+        "npv": jackknife.proportion(~true, ~predicted),
     }
 
 
-def difference(
-    bootstrap: Bootstrap, y: np.ndarray, one: np.ndarray, other: np.ndarray
-) -> dict[str, Estimate]:
-    """Paired: both are scored on the same resamples."""
-    first, second = auc(y == 1, one), auc(y == 1, other)
+def _subgroup(held_out: HeldOut, chosen: np.ndarray) -> dict[str, Any]:
+    true, chance = held_out.rows.y[chosen] == 1, held_out.probabilities[BEST][chosen]
+    jackknife = Jackknife(held_out.rows.groups[chosen], held_out.folds[chosen])
     return {
-        "auc": bootstrap.estimate(lambda weights: first(weights) - second(weights)),
-        "brier": bootstrap.mean((one - y) ** 2 - (other - y) ** 2),
+        "n": len(true),
+        "observed": jackknife.proportion(true),
+        "predicted": chance.mean(),
+        "auc": auc_estimate(jackknife, true, chance),
     }
 
 
 def net_benefit(y: np.ndarray, chance: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Vickers and Elkin: true positives a row, less false positives weighed by the threshold's odds."""
-    false, true = (
-        (y == side).sum() - np.searchsorted(np.sort(chance[y == side]), thresholds) for side in (0, 1)
-    )
+    """Return Vickers and Elkin's net benefit at each threshold."""
+    predicted = chance >= thresholds[:, None]
+    true, false = predicted[:, y == 1].sum(1), predicted[:, y == 0].sum(1)
     return (true - false * thresholds / (1 - thresholds)) / len(y)
 
 
 def stability(validation: Validation, threshold: float | None) -> dict[str, Any]:
-    """How results move from fold to fold and from repeat to repeat."""
+    """Return how results move from fold to fold and from repeat to repeat."""
     repeats, y = validation.repeats, validation.repeats[0].rows.y
     folds = [(each, each.folds == fold) for each in repeats for fold in np.unique(each.folds)]
     cuts = np.array([each.rates for each in repeats]) if threshold is None else threshold
 
-    def area(chance: np.ndarray, truth: np.ndarray) -> float:
-        return float(auc(truth == 1, chance)(np.ones((1, len(truth))))[0])
+    def auc(each: HeldOut, name: str, held: np.ndarray | slice = slice(None)) -> float:
+        jackknife = Jackknife(each.rows.groups[held], each.folds[held])
+        return auc_replicates(jackknife, y[held] == 1, each.probabilities[name][held])[0]
 
     models = {}
-    for name in repeats[0].chances:
-        chances = np.array([each.chances[name] for each in repeats])
+    for name in repeats[0].probabilities:
+        chances = np.array([each.probabilities[name] for each in repeats])
         models[name] = {
-            "fold_auc": _spread([area(each.chances[name][held], y[held]) for each, held in folds]),
-            "repeat_auc": _spread([area(chance, y) for chance in chances]),
+            "fold_auc": _spread([auc(each, name, held) for each, held in folds]),
+            "repeat_auc": _spread([auc(each, name) for each in repeats]),
             "repeat_accuracy": _spread(((chances >= 0.5) == y).mean(1)),
             "chance_sd": float(chances.std(0, ddof=1).mean()) if len(repeats) > 1 else np.nan,
             "calls_changed": float(np.ptp(1 * (chances >= cuts), 0).mean()) if len(repeats) > 1 else np.nan,
         }
-    return {
-        "repeats": len(repeats),
-        "chosen": dict(Counter(validation.winners).most_common()),
-        "models": models,
-    }
+    chosen = dict(Counter(validation.winners).most_common())
+    return {"repeats": len(repeats), "chosen": chosen, "models": models}
 
 
 def _spread(values: Any) -> dict[str, Any]:
@@ -105,15 +117,7 @@ def _spread(values: Any) -> dict[str, Any]:
     return {"mean": float(mean), "sd": float(sd), "values": values}
 
 
-def importance(inputs: list[Input], validation: Validation) -> dict[str, dict[str, float]]:
-    """The fall in AUC by input, over the folds; largest first."""
-    falls = np.array(validation.importances)
-    order = np.argsort(-falls.mean(0), kind="stable").tolist() if len(falls) else []
-    return {
-        inputs[i].name: {
-            "mean": falls[:, i].mean(),
-            "lowest": falls[:, i].min(),
-            "highest": falls[:, i].max(),
-        }
-        for i in order
-    }
+def importance(names: list[str], validation: Validation) -> dict[str, dict[str, float]]:
+    """Return each input's permutation importance over the folds, largest first."""
+    falls = sorted(zip(names, np.transpose(validation.importances), strict=False), key=lambda f: -f[1].mean())
+    return {name: {"mean": fall.mean(), "lowest": fall.min(), "highest": fall.max()} for name, fall in falls}

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from imaging.clinical.outcome.inputs import read_values
 from imaging.clinical.outcome.justify import Cases, codebook_rows, justify
 from imaging.clinical.outcome.model import LIMIT, OutcomeModel
 from imaging.clinical.outcome.predictions import write_predictions
-from imaging.clinical.outcome.settings import ImageSettings
+from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.store import load_model
-from imaging.clinical.settings import TableSettings, listed
+from imaging.clinical.settings import listed
 from imaging.config.schema import value_problems
 from imaging.data.tables import write_table
 from imaging.errors import UserError
@@ -27,19 +28,23 @@ log = logging.getLogger(__name__)
 
 
 def outcome_predict(model: PathLike, data: PathLike, *overrides: str, out: PathLike | None = None) -> Path:
-    """Writes predictions.csv, and returns its folder.
+    """Write predictions.csv, and return its folder.
 
     The table is read as the training table was. `table.…` and `images.…` words change that.
     """
     folder, loaded = choose_output(out, "outcome-predict"), load_model(model)
-    cohort = _read(loaded, Path(data), overrides)
+    settings = stored_settings(loaded, overrides, {})
+    cohort = read_cohort(data, table_inputs(loaded), settings.table)
+    if settings.images.table:
+        cohort = join_images(cohort, settings.images)[0]
+    require_images(loaded, cohort)
     values = read_values(loaded.inputs, cohort)
     unmet, unknown = _unmet_filters(loaded, cohort), np.isnan(values).all(1)
     flags = [
-        ["no input is known"] if empty else [*loaded.doubts(row), *rules]
-        for row, rules, empty in zip(values, unmet, unknown, strict=True)
+        ["no input is known"] if empty else own + rules
+        for own, rules, empty in zip(loaded.flags(values), unmet, unknown, strict=True)
     ]
-    numbers = {f"p_{name}": chance for name, chance in loaded.chances(values).items()}
+    numbers = {f"p_{name}": chance for name, chance in loaded.predict_proba(values).items()}
     numbers["best_ci_low"], numbers["best_ci_high"] = loaded.interval(values)
     added = {name: np.where(unknown, np.nan, column).tolist() for name, column in numbers.items()}
     with claim_output(folder):
@@ -57,38 +62,47 @@ def outcome_predict(model: PathLike, data: PathLike, *overrides: str, out: PathL
     return folder
 
 
-def _read(model: OutcomeModel, path: Path, overrides: tuple[str, ...]) -> Cohort:
-    # Filters chose the training rows, and another table may have another decimal mark.
+def stored_settings(model: OutcomeModel, overrides: tuple[str, ...], more: dict[str, Any]) -> OutcomeSettings:
+    """Return the `table` and `images` settings of training and the keys in `more`, changed by `overrides`."""
     given = {
-        "table": asdict(TableSettings()) | model.reading["table"] | {"filters": None, "decimal": "auto"},
-        "images": dict(model.reading["images"]),
+        f"{part}.{key}": value for part in ("table", "images") for key, value in model.reading[part].items()
     }
-    known = [f"{group}.{key}" for group, keys in given.items() for key in keys]
+    # Filters chose the training rows, and another table may have another decimal mark.
+    given |= {"table.filters": None, "table.decimal": "auto"} | more
     for word in overrides:
         key, equals, value = word.partition("=")
-        if not equals or key not in known:
-            raise UserError(f"'{word}' is not a setting of predict. Use KEY=VALUE with: {', '.join(known)}.")
-        group, name = key.split(".")
-        given[group][name] = None if value == "null" else value
-    table, images = TableSettings(**given["table"]), ImageSettings(**given["images"])
-    if problems := [*value_problems(table, "table."), *value_problems(images, "images.")]:
+        if not equals or key not in given:
+            raise UserError(f"'{word}' is not a setting here. Use KEY=VALUE with: {', '.join(given)}.")
+        added = key in ("table.missing", "table.not_missing")  # or declaring one code would forget the others
+        given[key] = None if value == "null" else listed(given[key]) + listed(value) if added else value
+    settings = OutcomeSettings()
+    for key, value in given.items():
+        part, _, name = key.rpartition(".")
+        setattr(getattr(settings, part) if part else settings, name, value)
+    if problems := list(value_problems(settings)):
         raise UserError(*problems)
-    joined = model.reading["image_columns"]
-    cohort = read_cohort(path, [each.name for each in model.inputs if each.name not in joined], table)
-    if images.table:
-        return join_images(cohort, images)[0]
-    if not all(map(cohort.has, joined)):
+    return settings
+
+
+def table_inputs(model: OutcomeModel) -> list[str]:
+    """Return the names of the inputs that do not come from images."""
+    return [each.name for each in model.inputs if each.name not in model.reading["image_columns"]]
+
+
+def require_images(model: OutcomeModel, cohort: Cohort) -> None:
+    """Raise a UserError if the model takes image predictions that the cohort lacks."""
+    if not all(map(cohort.has, model.reading["image_columns"])):
+        path = cohort.table.path
         raise UserError(
             f"This model also takes image predictions, which {path} lacks. Add images.table=FILE."
         )
-    return cohort
 
 
 def _unmet_filters(model: OutcomeModel, cohort: Cohort) -> list[list[str]]:
-    """For each row, the filters of training that it fails, as far as the table has their columns."""
+    """Return for each row the filters of training that it fails, as far as the table has their columns."""
     unmet: list[list[str]] = [[] for _ in cohort.rows]
     quiet = replace(cohort, notes={})
-    for rule in listed(model.summary["filters"]):
+    for rule in model.summary["filters"]:
         if cohort.has(parse_rules([rule])[0][0]):
             for index in np.flatnonzero(~quiet.matching([rule])):
                 unmet[index].append(f"training had only {rule}")

@@ -4,22 +4,27 @@ import html
 import re
 from typing import Any
 
+import numpy as np
+
 from imaging.clinical.outcome import figures
+from imaging.clinical.outcome.leaks import LEAK_AUC
 from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY, LIMIT, OutcomeModel
 from imaging.clinical.outcome.settings import OutcomeSettings
-from imaging.clinical.outcome.study import Study
+from imaging.clinical.outcome.study import Rows, Study
 from imaging.clinical.outcome.validation import STORED, HeldOut, Validation
 from imaging.evaluation.report import Grid, Section, counted, number, with_interval
 
 MOST_EFFECTS = 12
 MOST_VECTORS = 24
-CALLS = {
+THRESHOLD_METRICS = {
     "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "ppv": "PPV",
     "npv": "NPV",
 }
+ADJUSTMENTS = ("unadjusted", "adjusted")
 QUALITY = {
     "auc": "AUC",
     "brier": "Brier score",
@@ -29,6 +34,7 @@ QUALITY = {
 
 
 def headline(metrics: dict[str, Any]) -> list[str]:
+    """Return the main results, in a sentence or two for the test set and for cross-validation."""
     lines = []
     for key, title in [("test", "Test set"), ("cross_validation", "Cross-validation")]:
         if scores := metrics.get(key):
@@ -41,6 +47,18 @@ def headline(metrics: dict[str, Any]) -> list[str]:
     return lines
 
 
+def auc_warnings(scores: dict[str, Any]) -> list[str]:
+    """Return a warning if the best model's AUC is suspiciously high, or not clearly above 0.5."""
+    auc = scores["models"][BEST]["auc"]
+    if auc["value"] >= LEAK_AUC:
+        return [
+            f"An AUC of {auc['value']:.2f} is rare in IVF. Some features together may give away the outcome."
+        ]
+    if not auc["ci_low"] > 0.5:
+        return ["best is not clearly better than chance, so its differences between patients mean little."]
+    return []
+
+
 def _gain(baseline: str, gain: dict[str, float]) -> str:
     what = "Against age alone" if baseline == AGE_ONLY else "Against the clinical columns without images"
     verdict = "higher" if gain["ci_low"] > 0 else "lower" if gain["ci_high"] < 0 else "not clearly different"
@@ -50,10 +68,12 @@ def _gain(baseline: str, gain: dict[str, float]) -> str:
 def sections(
     study: Study, validation: Validation, metrics: dict[str, Any], settings: OutcomeSettings
 ) -> list[Section]:
+    """Return the sections of the report of `fit`."""
     folds, repeats = len(set(validation.repeats[0].folds)), len(validation.repeats)
     method = (
         f"Each row is scored by models trained on the other {folds - 1} of {folds} folds"
-        + (f", with all rows of one '{study.group}' in one fold. " if study.group else ". ")
+        + (", with all rows of a group in one fold. " if study.grouping.columns else ". ")
+        + "The AUC compares only rows of one fold. "
         + "Imputation, scaling, encoding, hyperparameters, calibration and the choice of best come from "
         f"{settings.split.inner_folds} inner folds of those training rows, by {settings.tune_by}. "
         "Quote the row best: the highest of the other rows was picked after seeing them, which flatters it."
@@ -69,10 +89,11 @@ def sections(
             "Summary", [*headline(metrics), f"The stored best model is {validation.stored.best}.", LIMIT]
         ),
         Section("Check before you publish", list(metrics["warnings"])) if metrics["warnings"] else None,
-        _rows(study),
-        _description(metrics["descriptive"], study),
-        _performance("Test set", tested, validation.test, metrics["test"]) if validation.test else None,
-        _performance("Cross-validation", method, validation.repeats[0], metrics["cross_validation"]),
+        row_counts({"Training": study.training, "Test": study.test}, study.grouping.sentence),
+        description(metrics["descriptive"], study.outcome, study.pool.y),
+        _odds_ratios(metrics["odds_ratios"]),
+        performance("Test set", tested, validation.test, metrics["test"]) if validation.test else None,
+        performance("Cross-validation", method, validation.repeats[0], metrics["cross_validation"]),
         _stability(metrics["stability"]),
         _effects(study, validation, metrics["importance"]),
         _codebook(validation) if validation.codebooks else None,
@@ -81,8 +102,8 @@ def sections(
     return [section for section in parts if section]
 
 
-def _rows(study: Study) -> Section:
-    sides = {"Training": study.training, "Test": study.test}
+def row_counts(sides: dict[str, Rows | None], grouping: str) -> Section:
+    """Return how many rows each step left on each side, and the sentence on `grouping`."""
     steps = [
         Grid(
             [f"{side} rows: {rows.cohort.table.path.name}", "Left"],
@@ -91,11 +112,11 @@ def _rows(study: Study) -> Section:
         for side, rows in sides.items()
         if rows
     ]
-    return Section("Rows", [*steps])
+    return Section("Rows", [*steps, grouping] if grouping else [*steps])
 
 
-def _description(rows: list[dict[str, Any]], study: Study) -> Section:
-    y = study.pool.y
+def description(rows: list[dict[str, Any]], outcome: str, y: np.ndarray) -> Section:
+    """Return the rows of `describe` as a table."""
     header = [
         "Feature",
         "",
@@ -115,13 +136,30 @@ def _description(rows: list[dict[str, Any]], study: Study) -> Section:
         for index, row in enumerate(rows)
     ]
     note = (
-        "The cross-validated rows. Student's t and Pearson's χ² use known values, take rows as independent, "
-        "and are not corrected for their number. No feature was chosen by them."
+        "Tests use the known values. Skewed numbers have a median and a rank test. "
+        "With several rows a patient, P is that of a clustered score test if that is larger. The tests are "
+        "not corrected for their number, and no feature was chosen by them."
     )
-    return Section(f"Features by outcome: {study.outcome}", [note, Grid(header, cells)])
+    return Section(f"Features by outcome: {outcome}", [note, Grid(header, cells)])
 
 
-def _performance(title: str, method: str, held_out: HeldOut, scores: dict[str, Any]) -> Section:
+def _odds_ratios(ratios: list[dict[str, Any]]) -> Section | None:
+    if not ratios:
+        return None
+    rows = [
+        [row["feature"], row["level"], *(with_interval(row[k], 2) for k in ADJUSTMENTS)] for row in ratios
+    ]
+    note = (
+        "From plain logistic regression, apart from the models below. They show association, not cause. "
+        f"Adjusted ratios hold all other features equal, in the {counted(ratios[0]['adjusted']['n'], 'row')} "
+        "that have them all. A dash means a level with one outcome, a term that others determine, or under "
+        "five rows of the rarer outcome for each term."
+    )
+    return Section("Odds ratios", [note, Grid(["Feature", "", "Unadjusted", "Adjusted"], rows)])
+
+
+def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, Any]) -> Section:
+    """Return the tables and figures of `scores`, which are the metrics of `held_out`."""
     models = {BEST: scores["models"][BEST]} | scores["models"]
     quality = [[name, *(with_interval(each[key]) for key in QUALITY)] for name, each in models.items()]
     gains = [
@@ -130,7 +168,7 @@ def _performance(title: str, method: str, held_out: HeldOut, scores: dict[str, A
     ]
     section = Section(title, [method, Grid(["Model", *QUALITY.values()], quality + gains)])
     section.parts += [
-        "Intervals are 95%, over patients, and leave out the luck of training. A slope of 1 and an "
+        "Intervals are 95%, and count patients, not rows. A slope of 1 and an "
         "intercept of 0 are ideal. Giving everyone the training rate has a Brier score of "
         f"{scores['brier_without_model']:.3f}."
         + (
@@ -139,15 +177,35 @@ def _performance(title: str, method: str, held_out: HeldOut, scores: dict[str, A
         )
         * (CLINICAL_ONLY in models),
         figures.performance(held_out, scores),
-        "Dotted lines are chance, calling everyone or no one, and perfect calibration. "
-        "Bars are exact 95% intervals for best, taking rows as independent.",
+        "Dotted lines are guessing, treating everyone or no one, and perfect calibration. "
+        "Bars are 95% intervals for best. Always predicting the more common outcome has an accuracy of "
+        f"{max(scores['events'], scores['n'] - scores['events']) / scores['n']:.3f}.",
     ]
     for key, cut in {"at_threshold": scores["threshold"], "at_half": 0.5}.items():
         if key == "at_threshold" or scores["threshold"] != 0.5:
             rows = [
-                [name, *(with_interval(each[key][call]) for call in CALLS)] for name, each in models.items()
+                [name, *(with_interval(each[key][call]) for call in THRESHOLD_METRICS)]
+                for name, each in models.items()
             ]
-            section.parts.append(Grid([f"Yes from a chance of {cut:.3g}", *CALLS.values()], rows))
+            section.parts.append(Grid([f"Yes from a chance of {cut:.3g}", *THRESHOLD_METRICS.values()], rows))
+    if scores["subgroups"]:
+        rows = [
+            [
+                name if place == 0 else "",
+                value,
+                f"{each['n']:,}",
+                with_interval(each["observed"]),
+                number(each["predicted"]),
+                with_interval(each["auc"]),
+            ]
+            for name, groups in scores["subgroups"].items()
+            for place, (value, each) in enumerate(groups.items())
+        ]
+        section.parts += [
+            "Results of best by subgroup. Small subgroups differ by chance. Within a subgroup of a strong "
+            "feature, such as age, the AUC is lower, as that feature no longer tells patients apart.",
+            Grid(["Subgroup", "", "Rows", "Observed rate", "Mean predicted", "AUC"], rows),
+        ]
     return section
 
 
@@ -161,7 +219,7 @@ def _stability(stability: dict[str, Any]) -> Section:
         "AUC by repeat",
         "Accuracy at 0.5 by repeat",
         "SD of a row's chance",
-        "Rows whose call changes",
+        "Rows whose predicted class changes",
     ]
     rows = [
         [
@@ -245,6 +303,8 @@ def _tuning(validation: Validation, settings: OutcomeSettings) -> Section:
 
 
 def model_card(model: OutcomeModel, metrics: dict[str, Any], holds_rows: bool) -> str:
+    """Return the Markdown of model/README.md."""
+
     def plain(text: str) -> str:
         return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
@@ -254,7 +314,7 @@ def model_card(model: OutcomeModel, metrics: dict[str, Any], holds_rows: bool) -
         "Share it only as you would the table."
         if holds_rows
         else "It holds no patient's row. It does hold each input's lowest and highest value, "
-        "and the names of categories."
+        "the names of categories, and which combinations of values never occurred."
     )
     lines = [
         f"# Outcome model: {plain(model.outcome)}\n",
@@ -266,6 +326,7 @@ def model_card(model: OutcomeModel, metrics: dict[str, Any], holds_rows: bool) -
         "\n| Input | In training |\n|---|---|",
         *(f"| {plain(each.name)} | {plain(each.span)} |" for each in model.inputs),
         f"\n{privacy}\n",
-        "    imaging outcome predict MODEL TABLE\n    imaging outcome serve MODEL\n",
+        "    imaging outcome predict MODEL TABLE\n    imaging outcome evaluate MODEL TABLE\n"
+        "    imaging outcome serve MODEL\n",
     ]
     return "\n".join(lines)

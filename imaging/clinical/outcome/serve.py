@@ -2,40 +2,37 @@
 
 import ipaddress
 import logging
-import math
+import secrets
 import socket
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import numpy as np
-
-from imaging.clinical.cells import parse_amount
 from imaging.clinical.extra import require
-from imaging.clinical.outcome.inputs import OTHER, Input
-from imaging.clinical.outcome.model import BEST, LIMIT, OutcomeModel
+from imaging.clinical.outcome.form import answer, options
+from imaging.clinical.outcome.model import LIMIT, OutcomeModel
 from imaging.clinical.outcome.store import load_model
-from imaging.data.tables import MAYBE_THOUSANDS
 from imaging.errors import UserError
 from imaging.files import PathLike
 
 if TYPE_CHECKING:
-    from flask import Flask, Response
+    from flask import Flask
 
 log = logging.getLogger(__name__)
 HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; "
-    "frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{}'; connect-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
 MAX_REQUEST_BYTES = 100_000
 
 
 def outcome_serve(model: PathLike, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serves the calculator until it is interrupted. Port 0 takes any free one."""
+    """Serve the calculator until it is interrupted. Port 0 takes any free one."""
     app = calculator(load_model(model), local=_is_loopback(host))
     from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -68,6 +65,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
+    """Return the web application. If `local`, it answers only requests addressed to this computer."""
     require("flask", "The calculator")
     from flask import Flask, abort, render_template, request
 
@@ -76,52 +74,18 @@ def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
     app.add_template_filter(_percent, "percent")
 
     @app.route("/", methods=["GET", "POST"])
-    def page() -> tuple[str, int]:
+    def page() -> tuple[str, int, dict[str, str]]:
         # Or a web page could reach this one by pointing its own name at 127.0.0.1.
         if local and not _is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             abort(400, "Open this page as localhost.")
-        answer = _answer(model, request.form) if request.method == "POST" else {}
-        text = render_template("calculator.html", model=model, typed=request.form, limit=LIMIT, **answer)
-        return text, 422 if "errors" in answer else 200
-
-    @app.after_request
-    def with_headers(response: "Response") -> "Response":
-        response.headers.update(HEADERS)
-        return response
+        found = {"errors": {}} | (answer(model, request.form) if request.method == "POST" else {})
+        nonce = secrets.token_hex(16)
+        given = {"model": model, "typed": request.form, "limit": LIMIT, "options": options, "nonce": nonce}
+        headers = HEADERS | {"Content-Security-Policy": POLICY.format(nonce)}
+        return render_template("calculator.html", **given, **found), 422 if found["errors"] else 200, headers
 
     return app
 
 
 def _percent(chance: float) -> str:
     return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
-
-
-def _answer(model: OutcomeModel, form: Mapping[str, str]) -> dict[str, Any]:
-    row, errors = np.full(len(model.inputs), np.nan), []
-    for index, each in enumerate(model.inputs):
-        try:
-            row[index] = _value(each, form.get(f"input{index}", "").strip())
-        except UserError as error:
-            errors.append(str(error))
-    if errors or np.isnan(row).all():
-        return {"errors": errors or ["Fill in at least one value."]}
-    chance, (low, high) = model.chances(row[None])[BEST][0], model.interval(row[None])
-    alike = next((tenth for tenth in model.summary["tenths"] if tenth["from"] <= chance < tenth["to"]), None)
-    result = {"chance": chance, "low": low[0], "high": high[0], "doubts": model.doubts(row), "alike": alike}
-    return {"result": result}
-
-
-def _value(each: Input, text: str) -> float:
-    if not text:
-        return math.nan
-    if each.choices or each.categorical:
-        options = {str(place): value for place, value in enumerate(each.choices.values())}
-        options |= {"other": OTHER} if each.categorical else {}
-        if text not in options:
-            raise UserError(f"{each.name}: choose from the list.")
-        return options[text]
-    if (doubtful := MAYBE_THOUSANDS.fullmatch(text)) and doubtful[1] == ",":
-        raise UserError(f"{each.name}: write {text.replace(',', '')} or {text.replace(',', '.')}.")
-    if not (amount := parse_amount(text)):
-        raise UserError(f"{each.name}: '{text}' is not a number.")
-    return amount.value

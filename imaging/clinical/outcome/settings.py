@@ -14,7 +14,7 @@ TINY = 1e-9
 
 
 def grid(*values: Any, low: float = TINY, high: float = 1e9, among: tuple[str, ...] = ()) -> Any:
-    """Values to search. Of two that score the same, the earlier wins."""
+    """Return a field of values to search. Of two that score the same, the earlier wins."""
     return field(default_factory=lambda: list(values), metadata={"grid": among or (low, high)})
 
 
@@ -97,7 +97,7 @@ class OutcomeSettings(Schema):
     TEXT_KEYS = (
         *TABLE_TEXT_KEYS,
         *("target", "positive", "features", "exclude", "categorical", "allow", "age", "models"),
-        *("group", "group_pattern", "test.table", "test.filters", "test.rows"),
+        *("group", "group_pattern", "subgroups", "test.table", "test.filters", "test.rows"),
         *("images.table", "images.id", "images.key", "images.columns"),
     )
 
@@ -110,6 +110,7 @@ class OutcomeSettings(Schema):
     age: str | None = None
     group: str | None = None
     group_pattern: str | None = None
+    subgroups: Overrides = None
     complete_cases: bool = False
     table: TableSettings = field(default_factory=TableSettings)
     test: HeldOutSettings = field(default_factory=HeldOutSettings)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -14,16 +15,21 @@ from imaging.clinical.outcome.encoder import Encoder
 from imaging.clinical.outcome.inputs import Input
 from imaging.clinical.outcome.model import OutcomeModel, Predictor
 from imaging.clinical.outcome.scorers import Scorer
+from imaging.clinical.outcome.unseen import UnseenCombinations
 from imaging.errors import UserError
 from imaging.files import PathLike, plain, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KIND = "outcome"
 # The names of these classes and of their fields are the format.
-PARTS = {part.__name__: part for part in (OutcomeModel, Input, Predictor, Encoder, *get_args(Scorer))}
+PARTS = {
+    part.__name__: part
+    for part in (OutcomeModel, Input, Predictor, Encoder, UnseenCombinations, *get_args(Scorer))
+}
 
 
 def save_model(folder: Path, model: OutcomeModel) -> None:
+    """Write model.json and model.safetensors into `folder`."""
     arrays: dict[str, np.ndarray] = {}
 
     def pack(value: Any) -> Any:
@@ -47,7 +53,7 @@ def _checksum(content: Any, weights: bytes) -> str:
 
 
 def load_model(path: PathLike) -> OutcomeModel:
-    """Opens a model folder, or the run folder that holds one."""
+    """Open a model folder, or the run folder that holds one."""
     folder = Path(path) / "model" if (Path(path) / "model").is_dir() else Path(path)
     if not (folder / "model.json").is_file():
         raise UserError(f"{path} holds no model.json. Give the folder that `imaging outcome fit` wrote.")
@@ -64,11 +70,22 @@ def load_model(path: PathLike) -> OutcomeModel:
         if stored["checksum"] != _checksum(stored["model"], weights):
             raise ValueError("its files do not match their checksum")
         model = _unpack(stored["model"], load(weights))
+        if stored["format_version"] == 1:
+            _migrate_format_1(model)
         if not np.isfinite(model.interval(np.full((1, len(model.inputs)), np.nan))).all():
             raise ValueError("it gives no number")
     except (OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         raise UserError(f"{folder} is damaged ({error}). Copy the model again.") from None
     return model
+
+
+def _migrate_format_1(model: OutcomeModel) -> None:
+    """Add the settings that format 1 lacks. The dataclasses' defaults keep its intervals and flags."""
+    target, *rule = re.split(r" (?=(?:[!<>]?=|<|>) )", model.outcome, maxsplit=1)
+    model.reading["table"]["not_missing"] = None
+    model.reading |= {"target": target, "positive": next(iter(rule), None)}
+    model.reading |= dict.fromkeys(["group", "group_pattern", "threshold"])
+    model.summary["fingerprints"] = []
 
 
 def _unpack(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -1,6 +1,6 @@
 """From a table and settings to the rows that are trained on and the rows that are tested."""
 
-import re
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,63 +14,75 @@ from imaging.clinical.outcome.images import join_images
 from imaging.clinical.outcome.inputs import Input, read_values
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.target import outcome_rule, read_outcome
+from imaging.clinical.patients import find_patients
 from imaging.clinical.settings import listed
-from imaging.data.dataset import GROUP_COLUMNS, SPLIT_NAMES
+from imaging.data.dataset import SPLIT_NAMES
+from imaging.data.patients import Grouping, column_kind
 from imaging.errors import UserError, some
 
 FEWEST_PATIENTS = 10  # of each outcome
 EVENTS_PER_FEATURE = 10
+MAX_SUBGROUP_COLUMNS = 12
+NO_PATIENTS = (
+    "There is no patient column, so rows are taken as independent. If a patient can have several rows, "
+    "results are too good and intervals too narrow: name the column with group=COLUMN."
+)
 
 
 @dataclass
 class Rows:
+    """Rows of a table that have an outcome."""
+
     cohort: Cohort
     y: np.ndarray
-    patients: np.ndarray  # as text
+    groups: np.ndarray  # a number for each patient
+    ids: np.ndarray  # (rows, id columns), comparable between tables; "" where blank
     values: np.ndarray  # (rows, inputs)
 
     @property
-    def units(self) -> np.ndarray:
-        return np.unique(self.patients, return_inverse=True)[1]
-
-    @property
     def numbers(self) -> np.ndarray:
-        """As a spreadsheet counts the rows."""
+        """The row numbers, as a spreadsheet counts them."""
         return np.array([row.number for row in self.cohort.rows])
 
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all values and outcomes together, whatever the order of the rows."""
+        return hashlib.sha256(b"".join(sorted(map(bytes, np.c_[self.values, self.y])))).hexdigest()
+
     def subset(self, keep: np.ndarray, reason: str) -> "Rows":
-        return Rows(self.cohort.subset(keep, reason), self.y[keep], self.patients[keep], self.values[keep])
+        """Return the rows of the mask `keep`, and record the `reason` for the report."""
+        arrays = self.y, self.groups, self.ids, self.values
+        return Rows(self.cohort.subset(keep, reason), *(array[keep] for array in arrays))
 
 
 @dataclass
 class Study:
+    """What a run trains and tests on."""
+
     outcome: str
     inputs: list[Input]
     pool: Rows  # cross-validated
     training: Rows  # of the stored model: the pool, less a test set drawn from it
     test: Rows | None
     folds: np.ndarray | None  # of the pool, if the table gives them
-    group: str | None
+    grouping: Grouping
     age: int | None
     image_columns: list[str]
     notes: list[str]
 
 
 def read_study(path: Path, settings: OutcomeSettings) -> Study:
-    target, notes = str(settings.target), list[str]()
+    """Read and check the table, and the test table if there is one."""
+    target = str(settings.target)
     cohort = read_cohort(path, [target, *listed(settings.features, ",")], settings.table)
-    group = settings.group or next(filter(cohort.has, GROUP_COLUMNS), None)
-    if not group:
-        notes.append(
-            "There is no patient column, so rows are taken as independent. If a patient can have several "
-            "rows, results are too good and intervals too narrow: name the column with group=COLUMN."
-        )
-    reserved = [target, *filter(None, [group, settings.images.table and settings.images.id])]
+    grouping = find_patients(cohort, settings.group, settings.group_pattern)
+    notes = [] if grouping.columns else [NO_PATIENTS]
+    reserved = [target, *grouping.columns, *([settings.images.id] if settings.images.table else [])]
     if not settings.features:  # a year or clinic that marks the test set cannot be learnt from
         reserved += [name for name, _, _ in parse_rules(settings.test.rows)]
-    names = choose_features(cohort, settings, reserved, notes)
-    pool, image_columns = _usable(cohort, names, group, settings)
-    pool, training, test = _sides(pool, names, group, settings)
+    names = choose_features(cohort, settings, reserved, grouping, notes)
+    pool, image_columns = usable_rows(cohort, names, grouping, settings)
+    pool, training, test = _sides(pool, names, grouping, settings)
     if unknown := set(cohort.unknown_names()).intersection((test or pool).cohort.unknown_names()):
         cohort.key(min(unknown))  # raises, with the nearest name
     _require_patients(training)
@@ -85,15 +97,28 @@ def read_study(path: Path, settings: OutcomeSettings) -> Study:
     notes += _cautions(inputs, training, test)
     outcome = cohort.spelt(target)
     outcome = outcome if settings.positive is None else outcome_rule(outcome, settings.positive)
-    return Study(
-        outcome, inputs, pool, training, test, _given_folds(pool, settings), group, age, image_columns, notes
-    )
+    for rows in filter(None, (pool, test)):  # a wrong name should stop the run before any fitting
+        list(map(rows.cohort.key, listed(settings.subgroups, ",")))
+    folds = _given_folds(pool, grouping, settings)
+    return Study(outcome, inputs, pool, training, test, folds, grouping, age, image_columns, notes)
 
 
-def _usable(
-    cohort: Cohort, names: list[str], group: str | None, settings: OutcomeSettings
+def subgroup_cells(rows: Rows, inputs: list[Input], settings: OutcomeSettings) -> dict[str, list[str]]:
+    """Return the cells of the columns to give results by: by default the first features."""
+    names = listed(settings.subgroups, ",") or [each.name for each in inputs[:MAX_SUBGROUP_COLUMNS]]
+    cells = {rows.cohort.spelt(name): rows.cohort.text(name).tolist() for name in names}
+    for each, column in zip(inputs, rows.values.T, strict=True):
+        if (name := rows.cohort.spelt(each.name)) in cells and not each.categorical:  # as repaired and banded
+            levels, inverse = np.unique(column, return_inverse=True)
+            cells[name] = np.array(["" if np.isnan(v) else each.label(v) for v in levels])[inverse].tolist()
+    return cells
+
+
+def usable_rows(
+    cohort: Cohort, names: list[str], grouping: Grouping, settings: OutcomeSettings
 ) -> tuple[Rows, list[str]]:
-    """The rows that have an outcome and all else that is asked for, and the columns joined from images."""
+    """Return the rows that have an outcome and all else that is asked for, and the columns from images."""
+    numbers = np.array([row.number for row in cohort.rows])
     joined: list[str] = []
     if settings.images.table:
         cohort, joined = join_images(cohort, settings.images)
@@ -107,43 +132,50 @@ def _usable(
         known = [[bool(c) and not (dated and number_behind_date(c)) for c in cohort.text(n)] for n in names]
         cohort = cohort.subset(np.all(known, 0), "No feature is missing")
     cohort, y = read_outcome(cohort, str(settings.target), settings.positive)
-    patients = _patients(cohort, group, settings.group_pattern) if group else np.arange(len(y))
-    return Rows(cohort, y, patients, np.empty((len(y), 0))), joined
-
-
-def _patients(cohort: Cohort, group: str, pattern: str | None) -> np.ndarray:
-    try:
-        finder = re.compile(pattern or ".+", re.DOTALL)
-    except re.error as error:
-        raise UserError(f"group_pattern '{pattern}' is not a regular expression: {error}.") from None
-    key = cohort.key(group)  # the cells as written, for patient 999 is not a missing-value code
-    found = [finder.search(row[key]) for row in cohort.rows]
-    ids = [(match[min(finder.groups, 1)] or "").casefold() if match else "" for match in found]
-    if blank := [row.number for row, patient in zip(cohort.rows, ids, strict=True) if not patient]:
-        cause = "does not match group_pattern" if pattern else "is blank"
+    kept = np.isin(numbers, [row.number for row in cohort.rows])
+    if blank := [numbers[index] for index in grouping.unidentified if kept[index]]:
+        cause = "does not match group_pattern" if settings.group_pattern else "is blank"
+        column = grouping.columns[0]
         raise UserError(
-            f"{cohort.table.path}, row {some(blank)}: '{group}' {cause}. Each row needs a patient."
+            f"{cohort.table.path}, row {some(blank)}: '{column}' {cause}. Each row needs a patient."
         )
-    return np.array(ids)
+    kinds = ["", *(f"{column_kind(column)} " for column in grouping.columns[1:])]
+    ids = [
+        [cell and kind + cell for cell in cells]
+        for kind, cells in zip(kinds, grouping.ids.values(), strict=False)
+    ]
+    ids_by_row = np.array(ids, str).reshape(-1, len(kept)).T
+    return Rows(cohort, y, grouping.groups[kept], ids_by_row[kept], np.empty((len(y), 0))), joined
+
+
+def _patient(rows: Rows, grouping: Grouping, index: int) -> str:
+    return rows.cohort.rows[index][rows.cohort.key(grouping.columns[0])]
 
 
 def _sides(
-    rows: Rows, names: list[str], group: str | None, settings: OutcomeSettings
+    rows: Rows, names: list[str], grouping: Grouping, settings: OutcomeSettings
 ) -> tuple[Rows, Rows, Rows | None]:
-    """The rows to cross-validate, those to train the stored model on, and those to test it on."""
+    """Return the rows to cross-validate, those to train the stored model on, and those to test it on."""
     choice, cohort = settings.test, rows.cohort
     if choice.fraction:
         _require_patients(rows)
-        held = draw_test(rows.y, rows.units, choice.fraction, settings.split.seed)
+        held = draw_test(rows.y, rows.groups, choice.fraction, settings.split.seed)
         return rows, rows.subset(~held, "Not drawn for the test set"), _test(rows, held, "Drawn at random")
     if choice.table:
         reading = replace(
             settings.table, filters=settings.table.filters if choice.filters is None else choice.filters
         )
         other = read_cohort(choice.table, [str(settings.target), *names], reading)
-        if group and not other.has(group) and choice.shared_patients == "distinct":
-            group = None
-        test, _ = _usable(other, names, group, settings)
+        distinct = choice.shared_patients == "distinct"
+        group = None if distinct and settings.group and not other.has(settings.group) else settings.group
+        theirs = find_patients(other, group, settings.group_pattern)
+        if grouping.columns and not (theirs.columns or distinct):
+            raise UserError(
+                f"{choice.table} has no column '{grouping.columns[0]}'. Add it or, if these are other "
+                "people, set test.shared_patients=distinct."
+            )
+        test, _ = usable_rows(other, names, theirs, settings)
+        shared = np.isin(rows.ids, test.ids[test.ids != ""]).any(1)
         if other.table.path.read_bytes() == cohort.table.path.read_bytes():
             raise UserError(f"{choice.table} is the training table. To hold out a part of it, use test.rows.")
     else:
@@ -161,10 +193,11 @@ def _sides(
         else:
             return rows, rows, None
         rows, test = rows.subset(~held, "Not in the test set"), _test(rows, held, reason)
-    shared = np.isin(rows.patients, test.patients) if group else np.zeros(1, bool)
+        shared = np.isin(rows.groups, test.groups)
     if shared.any() and choice.shared_patients == "stop":
+        patients = dict.fromkeys(_patient(rows, grouping, index) for index in np.flatnonzero(shared).tolist())
         raise UserError(
-            f"{cohort.table.path}: patients {some(dict.fromkeys(rows.patients[shared]))} are in both the "
+            f"{cohort.table.path}: patients {some(patients)} are in both the "
             "training and the test set. Leave them out of training with test.shared_patients=drop or, if "
             "they are other people with the same ids, set test.shared_patients=distinct."
         )
@@ -187,22 +220,24 @@ def _test(rows: Rows, held: np.ndarray, reason: str) -> Rows:
 
 
 def _require_patients(rows: Rows) -> None:
-    if (fewest := fewest_patients(rows.y, rows.units)) < FEWEST_PATIENTS:
+    if (fewest := fewest_patients(rows.y, rows.groups)) < FEWEST_PATIENTS:
         raise UserError(
             f"{rows.cohort.table.path}: only {fewest} patients to train on have the rarer outcome, and at "
             f"least {FEWEST_PATIENTS} are needed. Add data, or loosen the filters."
         )
 
 
-def _given_folds(rows: Rows, settings: OutcomeSettings) -> np.ndarray | None:
+def _given_folds(rows: Rows, grouping: Grouping, settings: OutcomeSettings) -> np.ndarray | None:
     cohort = rows.cohort
     if not _gives(cohort, "fold", settings):
         return None
     cells = [category_key(cell) for cell in cohort.text("fold")]
-    first: dict[str, str] = {}
-    for index, (patient, fold) in enumerate(zip(rows.patients, cells, strict=True)):
+    first: dict[int, str] = {}
+    for index, (patient, fold) in enumerate(zip(rows.groups, cells, strict=True)):
         if not fold or first.setdefault(patient, fold) != fold:
-            cause = f"puts patient '{patient}' in a second fold" if fold else "is blank"
+            cause = (
+                f"puts patient '{_patient(rows, grouping, index)}' in a second fold" if fold else "is blank"
+            )
             raise UserError(f"{cohort.where(index)}: 'fold' {cause}. Correct it, or add exclude=fold.")
     if len(set(cells)) < 2 or settings.split.repeats > 1:
         raise UserError(

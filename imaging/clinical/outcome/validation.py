@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
+from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from imaging.clinical.outcome.folds import draw_folds
 from imaging.clinical.outcome.inputs import Input, distinct_rows
 from imaging.clinical.outcome.justify import Cases, codebook_rows, justify
 from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY, Predictor
-from imaging.clinical.outcome.search import Search
+from imaging.clinical.outcome.search import GridSearch
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import Rows, Study
 from imaging.data.images import natural_order
-from imaging.evaluation.classification import auc
 from imaging.progress import progress
 
 STORED = "stored"
@@ -24,34 +24,40 @@ WORTH_PROCESSES = 500  # rows × repeats; below that, starting them takes longer
 
 
 @dataclass
-class Fitted:
+class FitResult:
     """All that one training set gives."""
 
     predictors: dict[str, Predictor]
     best: str
     trials: list[dict[str, Any]]
-    refits: list[Predictor]
+    refits: list[Predictor]  # these two only for the stored models
+    reference: list[Predictor]
     rate: float
 
 
 @dataclass
 class HeldOut:
+    """Each model's probabilities for rows that it was not trained on."""
+
     rows: Rows
     folds: np.ndarray  # for each row, the name of the fit that scored it
     rates: np.ndarray  # and the rate of the outcome in that fit's training rows
-    chances: dict[str, np.ndarray] = field(default_factory=dict)
+    probabilities: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def fill(self, held: np.ndarray, fitted: Fitted) -> None:
+    def fill(self, held: np.ndarray, fitted: FitResult) -> None:
+        """Predict the rows of the mask `held`."""
         self.rates[held] = fitted.rate
         for name, predictor in (fitted.predictors | {BEST: fitted.predictors[fitted.best]}).items():
-            self.chances.setdefault(name, np.full(len(held), np.nan))[held] = predictor.chance(
+            self.probabilities.setdefault(name, np.full(len(held), np.nan))[held] = predictor.predict_proba(
                 self.rows.values[held]
             )
 
 
 @dataclass
 class Validation:
-    stored: Fitted
+    """The results of all fits of a run."""
+
+    stored: FitResult
     repeats: list[HeldOut]
     test: HeldOut | None = None
     trials: list[dict[str, Any]] = field(default_factory=list)
@@ -62,12 +68,13 @@ class Validation:
 
 
 def validate(study: Study, settings: OutcomeSettings) -> Validation:
+    """Fit the stored models and those of each outer fold, and predict the held-out rows."""
     pool, split = study.pool, settings.split
     repeats = []
     for repeat in range(split.repeats):
         folds = study.folds
         if folds is None:
-            folds = (draw_folds(pool.y, pool.units, split.folds, split.seed + repeat) + 1).astype(str)
+            folds = (draw_folds(pool.y, pool.groups, split.folds, split.seed + repeat) + 1).astype(str)
         repeats.append(HeldOut(pool, folds, np.zeros(len(folds))))
     plan = [
         (repeat, fold)
@@ -77,8 +84,8 @@ def validate(study: Study, settings: OutcomeSettings) -> Validation:
     clinical = [index for index, each in enumerate(study.inputs) if each.name not in study.image_columns]
 
     def job(rows: Rows, keep: np.ndarray | slice, repeat: int, store: bool) -> Any:
-        data = rows.values[keep], rows.y[keep], rows.units[keep]
-        return delayed(_fit)(study.inputs, data, settings, repeat, study.age, clinical, store)
+        data = rows.values[keep], rows.y[keep], rows.groups[keep]
+        return delayed(fit_models)(study.inputs, data, settings, repeat, study.age, clinical, store)
 
     jobs = [job(study.training, slice(None), 0, True)]
     jobs += [job(pool, repeats[repeat].folds != fold, repeat, False) for repeat, fold in plan]
@@ -108,7 +115,7 @@ def validate(study: Study, settings: OutcomeSettings) -> Validation:
     return result
 
 
-def _fit(
+def fit_models(
     inputs: list[Input],
     data: tuple[np.ndarray, np.ndarray, np.ndarray],
     settings: OutcomeSettings,
@@ -116,28 +123,30 @@ def _fit(
     age: int | None,
     clinical: list[int],
     store: bool,
-) -> Fitted:
+) -> FitResult:
+    """Tune each model on `data`, which is (values, y, groups). With `store`, also refit for intervals."""
     # One thread gives the same sums on any number of cores, and is quicker on arrays so small.
     with threadpool_limits(1):
-        search = Search(inputs, *data, settings, repeat)
+        search = GridSearch(inputs, *data, settings, repeat)
         tuned = {family: search.tune(family, list(range(len(inputs)))) for family in settings.families}
-        best = max(tuned, key=lambda family: tuned[family].merit)
+        best = max(tuned, key=lambda family: tuned[family].score)
         if age is not None:
             tuned[AGE_ONLY] = search.tune("logistic", [age])
         if len(clinical) < len(inputs):
             rivals = [search.tune(family, clinical) for family in settings.families]
-            tuned[CLINICAL_ONLY] = max(rivals, key=lambda rival: rival.merit)
-        return Fitted(
+            tuned[CLINICAL_ONLY] = max(rivals, key=lambda rival: rival.score)
+        return FitResult(
             {name: each.predictor for name, each in tuned.items()},
             best,
             [{"model": name} | trial for name, each in tuned.items() for trial in each.trials],
             search.refits(tuned[best].predictor) if store else [],
+            search.reference(tuned[best].predictor) if store else [],
             float(data[1].mean()),
         )
 
 
 def _explain(
-    result: Validation, study: Study, name: str, fitted: Fitted, training: Rows, scored: Rows | None
+    result: Validation, study: Study, name: str, fitted: FitResult, training: Rows, scored: Rows | None
 ) -> None:
     if lvq := fitted.predictors.get("lvq"):
         cases = Cases.of(training.values, training.y, training.numbers)
@@ -151,14 +160,13 @@ def _explain(
 
 
 def importances(predictor: Predictor, values: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How far the AUC falls when each input is shuffled among held-out rows."""
-
-    def score(rows: np.ndarray) -> float:
-        return float(auc(y == 1, predictor.scores(rows))(np.ones((1, len(y))))[0])
-
-    rng, falls = np.random.default_rng(0), np.full(values.shape[1], score(values))
+    """Return how far the AUC falls when each input is shuffled among held-out rows, shape (inputs,)."""
+    rng, falls = (
+        np.random.default_rng(0),
+        np.full(values.shape[1], roc_auc_score(y, predictor.scores(values))),
+    )
     for index in np.arange(values.shape[1]).repeat(SHUFFLES):
         shuffled = values.copy()
         shuffled[:, index] = rng.permutation(values[:, index])
-        falls[index] -= score(shuffled) / SHUFFLES
+        falls[index] -= roc_auc_score(y, predictor.scores(shuffled)) / SHUFFLES
     return falls

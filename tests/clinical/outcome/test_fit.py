@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,18 +28,25 @@ def test_metrics_are_those_of_the_written_predictions(run, rows):
     predictions, scores = rows(run / "predictions.csv"), measured(run)["cross_validation"]
     assert list(predictions[0])[5:] == ["Live birth", *(f"p_{name}" for name in NAMES)]
     assert predictions[0]["patient"] == "000" and scores["patients"] == 120
-    y = [int(row["Live birth"]) for row in predictions]
+    y = np.array([int(row["Live birth"]) for row in predictions])
+    folds = np.array([row["repeat 1"] for row in rows(run / "splits.csv")])
     for name, chance in zip(NAMES, chances(predictions).T, strict=True):
         ours = scores["models"][name] | scores["models"][name]["at_half"]
         expected = {
-            "auc": reference.roc_auc_score(y, chance),
+            "balanced_accuracy": reference.balanced_accuracy_score(y, chance >= 0.5),
             "brier": reference.brier_score_loss(y, chance),
             "log_loss": reference.log_loss(y, chance),
             "ppv": reference.precision_score(y, chance >= 0.5),
             "npv": reference.precision_score(y, chance >= 0.5, pos_label=0),
         }
         assert {key: ours[key]["value"] for key in expected} == pytest.approx(expected, abs=1e-4)
-        assert expected["auc"] > 0.6
+        by_fold = np.mean([reference.roc_auc_score(y[folds == f], chance[folds == f]) for f in "123"])
+        assert ours["auc"]["value"] == pytest.approx(by_fold, abs=1e-3) and by_fold > 0.6
+    male = np.array([row["Cause"] == "male" for row in predictions])
+    subgroup = scores["subgroups"]["Cause"]["male"]
+    assert (subgroup["n"], subgroup["observed"]["value"]) == (male.sum(), y[male].mean())
+    assert subgroup["predicted"] == pytest.approx(chance[male].mean())
+    assert float(rows(run / "odds_ratios.csv")[0]["adjusted_ci_high"]) < 1  # of age
     assert next(iter(measured(run)["importance"])) == "Age"
 
 
@@ -152,6 +160,21 @@ def test_a_missing_extra_says_how_to_install_it(fit, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
     with pytest.raises(UserError, match=r"pip install 'imaging\[clinical\]'"):
         fit(table())
+
+
+def test_xgboost_without_openmp_on_macos_stops_before_any_work(tmp_path, monkeypatch):
+    message = (
+        "XGBoost Library (libxgboost.dylib) could not be loaded. Library not loaded: @rpath/libomp.dylib"
+    )
+    (tmp_path / "xgboost.py").write_text(
+        f"class XGBoostError(ValueError): ...\nraise XGBoostError({message!r})"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "xgboost", raising=False)
+    monkeypatch.setattr("imaging.clinical.extra.sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(UserError, match=r"brew install libomp\n.*models=logistic"):
+        imaging.outcome_fit(tmp_path / "not even read.csv", target="LB", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_predicting_imports_nothing_heavy():

@@ -17,7 +17,7 @@ from imaging.clinical.outcome import learners
 from imaging.clinical.outcome.folds import draw_folds, draw_test
 from imaging.clinical.outcome.inputs import Input, distinct_rows
 from imaging.clinical.outcome.model import OutcomeModel
-from imaging.clinical.outcome.search import Search
+from imaging.clinical.outcome.search import GridSearch
 from imaging.clinical.outcome.settings import FoldSettings, LogisticGrid, OutcomeSettings
 
 RNG = np.random.default_rng(0)
@@ -62,16 +62,16 @@ def test_svm_exact_and_approximate():
 
 
 def test_inner_scores_match_a_scikit_learn_pipeline():
-    x, units = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X), np.arange(len(Y)) // 3
+    x, groups = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X), np.arange(len(Y)) // 3
     settings = OutcomeSettings(logistic=LogisticGrid([0], [1e-3, 1e6]))
-    trials = Search(INPUTS, x, Y, units, settings).tune("logistic", [0, 1, 2]).trials
+    trials = GridSearch(INPUTS, x, Y, groups, settings).tune("logistic", [0, 1, 2]).trials
     pipeline = make_pipeline(
         SimpleImputer(strategy="median", add_indicator=True),
         StandardScaler(),
         LogisticRegression(C=1e6, tol=1e-8),
     )
     chance = cross_val_predict(
-        pipeline, x, Y, cv=PredefinedSplit(draw_folds(Y, units, 5, 0)), method="predict_proba"
+        pipeline, x, Y, cv=PredefinedSplit(draw_folds(Y, groups, 5, 0)), method="predict_proba"
     )
     assert [trial["chosen"] for trial in trials] == [False, True]
     assert trials[1]["log_loss"] == pytest.approx(log_loss(Y, chance), abs=1e-6)
@@ -83,17 +83,30 @@ def test_the_interval_of_a_chance_is_walds_and_counts_patients(copies):
         logistic=LogisticGrid([0], [1e6]), split=FoldSettings(inner_folds=2), bootstraps=100
     )
     x, y = X[:400], (np.random.default_rng(2).random(400) < expit(X[:400, 0])).astype(int)
-    search = Search(INPUTS, x.repeat(copies, 0), y.repeat(copies), np.arange(400).repeat(copies), settings)
+    search = GridSearch(
+        INPUTS, x.repeat(copies, 0), y.repeat(copies), np.arange(400).repeat(copies), settings
+    )
     best = search.tune("logistic", [0, 1, 2]).predictor
     low, high = OutcomeModel("", INPUTS, {"m": best}, "m", search.refits(best), {}, {}).interval(x)
-    design, p = np.column_stack([np.ones(400), x]), best.chance(x)
+    design, p = np.column_stack([np.ones(400), x]), best.predict_proba(x)
     error = np.sqrt((design @ np.linalg.inv((design.T * p * (1 - p)) @ design) * design).sum(1)) * p * (1 - p)
     assert np.mean((high - low) / (2 * 1.96 * error)) == pytest.approx(1, abs=0.12)
 
 
+def test_the_interval_of_a_chance_allows_for_shrinkage():
+    x = np.random.default_rng(3).normal(size=(600, 3))
+    y = (np.random.default_rng(4).random(600) < expit(x[:, 0])).astype(int)
+    search = GridSearch(INPUTS, x, y, np.arange(600), OutcomeSettings(logistic=LogisticGrid([0], [0.003])))
+    best, patient = search.tune("logistic", [0, 1, 2]).predictor, np.array([[2.0, 0, 0]])
+    model = OutcomeModel("", INPUTS, {"m": best}, "m", search.refits(best), {}, {})
+    assert model.interval(patient)[1] < expit(2)
+    model.reference = search.reference(best)
+    assert model.interval(patient)[0] < expit(2) < model.interval(patient)[1]
+
+
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_drawn_test_set_is_stratified_and_keeps_patients_whole(size):
-    units = np.arange(len(Y)) // size
-    held = draw_test(Y, units, 0.3, 0)
+    groups = np.arange(len(Y)) // size
+    held = draw_test(Y, groups, 0.3, 0)
     assert (held.mean(), Y[held].mean()) == pytest.approx((0.3, Y.mean()), abs=0.01)
-    assert not set(units[held]) & set(units[~held])
+    assert not set(groups[held]) & set(groups[~held])

@@ -7,11 +7,13 @@ import pytest
 from safetensors.numpy import load_file
 
 import imaging
+from imaging.clinical.outcome.inputs import Input
 from imaging.clinical.outcome.justify import Cases
 from imaging.clinical.outcome.store import load_model
+from imaging.clinical.outcome.unseen import UnseenCombinations
 from imaging.errors import UserError
 
-# A model of format 1, trained on the synthetic cycles. Users hold such models: never write it again.
+# Models of each format, trained on synthetic cycles. Users hold such models: never write them again.
 STORED = Path(__file__).parent / "format_1"
 HEADER = "cause;AGE;past_cycles;AMH <i>$x$"
 
@@ -26,8 +28,9 @@ def predict(run, tmp_path, rows):
     return call
 
 
-def test_a_model_of_format_1_still_gives_its_numbers(tmp_path, rows):
-    out = imaging.outcome_predict(STORED, STORED / "expected.csv", out=tmp_path)
+@pytest.mark.parametrize("stored", [STORED, STORED.with_name("format_2")])
+def test_a_stored_model_still_gives_its_numbers(tmp_path, rows, stored):
+    out = imaging.outcome_predict(stored, stored / "expected.csv", out=tmp_path)
     for row in rows(out / "predictions.csv"):
         for key in (key for key in row if key.startswith(("p_", "best_"))):
             assert float(row[key]) == pytest.approx(float(row[f"input_{key}"]), abs=1e-8)
@@ -48,11 +51,27 @@ def test_doubtful_rows_are_flagged(predict, fit, table, undrawn):
     model = fit(table(), "models=logistic", "table.filters=Cause != male", "table.missing=999")
     (row,) = predict("male;999;0;2", model=model)
     assert "Age is missing" in row["flag"] and "training had only Cause != male" in row["flag"]
+    both = predict("male;999;0;2", "male;-1;0;2", model=model, words=["table.missing=-1"])
+    assert [row["p_best"]] * 2 == [each["p_best"] for each in both]
+
+
+def test_combinations_that_training_never_saw_are_flagged():
+    rng = np.random.default_rng(0)
+    values = np.c_[rng.integers(0, 3, (3000, 4)), rng.normal(size=3000)]
+    values[values[:, 0] == 0, 1] = 0  # no births without cycles
+    values[(values[:, 0] == 1) & (values[:, 2] == 1) & (values[:, 3] == 1), 3] = np.nan
+    inputs = [Input(name, False, {}, -9, 9) for name in "abcde"]
+    unseen = UnseenCombinations.of(inputs, values)
+    assert not any(unseen.flags(inputs, values))
+    flags = unseen.flags(inputs, np.array([[0, 2, 0, 0, 0], [1, 0, 1, 1, 0], [0, np.nan, 0, 0, 0]]))
+    assert [flag.partition(" of ")[2] for flag in flags] == ["a and b", "a and c and d", ""]
 
 
 def test_unreadable_cells_stop_it_until_they_are_explained(predict):
     with pytest.raises(UserError, match=r"'Feb\.50' in row 2"):
         predict("male;30;0;Feb.50")
+    with pytest.raises(UserError, match="missing='AGE = 999'"):
+        predict("male;999;0;2")
     repaired, typed = predict("male;30;0;Feb.50", "male;30;0;2.5", words=["table.excel_dates=repair"])
     assert repaired["p_best"] == typed["p_best"]
     with pytest.raises(UserError, match="columns: Age"):
@@ -91,7 +110,7 @@ def edit(change):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("model.json", edit({"format_version": 2}), "Upgrade"),
+        ("model.json", edit({"format_version": 3}), "Upgrade"),
         ("model.json", edit({"kind": "classification"}), "not an outcome model"),
         ("model.json", lambda content: content.replace(b'"high": 44.0', b'"high": 45.0'), "damaged"),
         ("model.json", lambda content: content[:-40], "damaged"),

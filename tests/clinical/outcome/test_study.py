@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from imaging.clinical.outcome.images import PREFIX
+from imaging.clinical.outcome.leaks import screen
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import read_study
 from imaging.config.compose import compose_settings
@@ -27,7 +28,11 @@ def test_by_default_all_columns_but_ids_are_features(table):
         "Past cycles",
         "Body mass index",
     ]
-    assert (found.group, found.age, found.inputs[3].choices) == ("patient", 0, {"0": 0, "1-2": 1.5, ">2": 3})
+    assert (*found.grouping.columns, found.age, found.inputs[3].choices) == (
+        "patient",
+        0,
+        {"0": 0, "1-2": 1.5, ">2": 3},
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,31 @@ def test_a_column_that_gives_away_the_outcome_stops_the_run_by_name(table, leak)
     with pytest.raises(UserError, match="'Later' all but gives away"):
         study(path)
     assert any("'Later' may have been" in note for note in study(path, "allow=later").notes)
-    assert len(study(path, "exclude=later").inputs) == 4
+    with pytest.raises(UserError, match="Excluding these is not enough"):
+        study(path, "exclude=later")
+    assert len(study(path, "features=Age, Cause").inputs) == 2
+
+
+def test_a_rate_that_tapers_off_to_nothing_is_no_leak():
+    def suspicion(events):
+        y = np.concatenate([np.arange(300) < count for count in events]).astype(int)
+        return screen(np.arange(5.0).repeat(300), y, ordered=True)[1]
+
+    assert not suspicion([130, 110, 80, 20, 0]) and suspicion([0, 100, 100, 110, 100])
+
+
+def test_age_is_not_suspected_of_following_the_outcome(table):
+    path = table(lambda i, row: {Y: row[Y] * (row["Age"] < 38), "Later": row["Age"]}, count=1500)
+    assert [note[:7] for note in study(path).notes if "after the outcome" in note] == ["'Later'"]
+
+
+@pytest.mark.parametrize("group", [lambda i: i % 23, lambda i: ["agonist", "antagonist"][i // 2 % 2]])
+def test_a_group_column_does_not_override_the_patient(table, group):
+    path = table(lambda i, _: {"Group": group(i)})
+    path.write_text(path.read_text().replace("patient", "PatientID"))
+    found = study(path)
+    assert found.grouping.columns == ["PatientID"] and (found.pool.groups == np.arange(240) // 2).all()
+    assert found.inputs[-1].name == "Group"
 
 
 @pytest.mark.parametrize(
@@ -56,6 +85,11 @@ def test_a_column_that_gives_away_the_outcome_stops_the_run_by_name(table, leak)
         (lambda i, r: {Y: int(i < 8)}, [], "only 4 patients"),
         (lambda i, r: {"Age": "3l"} if i == 5 else {}, [], "'3l' in row 7.*categorical"),
         (lambda i, r: {"Age": f"{r['Age']} y"}, [], "Write plain numbers"),
+        (lambda i, r: {"Age": 998 + i % 2} if i < 6 else {}, [], r"table.missing='Age = 998\|999'"),
+        (lambda i, r: {Y: 9} if i < 6 else {}, ["positive=>0"], "table.missing='Live birth = 9'"),
+        (lambda i, r: {Y: -1} if i < 6 else {}, ["positive=1"], "table.missing='Live birth = -1'"),
+        (lambda i, r: {"Age": 999} if i == 239 else {}, ["test.rows=patient > 100"], "'Age = 999'"),
+        (lambda i, r: {}, ["subgroups=Clinic"], "no column 'Clinic'"),
         (lambda i, r: {"Age": "Jän.26"}, [], "Excel turned into dates"),
         (lambda i, r: {"patient": ""} if i == 3 else {}, [], "row 5: 'patient' is blank"),
         (lambda i, r: {"fold": i % 3}, [], "row 3: 'fold' puts patient '000' in a second"),
@@ -125,3 +159,4 @@ def test_the_shipped_hfea_cohort(shared):
     settings = compose_settings(OutcomeSettings, ["experiment=hfea"])
     found = read_study(shared / "clinical/hfea_2017_2018.csv.gz", settings)
     assert (len(found.pool.y), round(found.pool.y.mean(), 3), found.age) == (83_473, 0.263, 0)
+    assert not np.isnan(found.pool.values[:, 3:5]).any()  # a first-time patient has had 0 pregnancies
