@@ -1,4 +1,4 @@
-"""Measures duplicate detection: python scripts/benchmarks/duplicates.py FOLDER..., each with one image set."""
+"""Measures duplicate detection: python scripts/benchmarks/duplicates.py FOLDER..., one for each set."""
 
 import sys
 from collections import Counter
@@ -39,8 +39,8 @@ def resize(grey: np.ndarray, factor: float) -> np.ndarray:
 
 
 def resave(grey: np.ndarray, quality: int) -> np.ndarray:
-    turned = np.rot90(grey[:, :: rng.choice([1, -1])], rng.integers(4))
-    return cv2.imdecode(cv2.imencode(".jpg", turned, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1)
+    turned = np.rot90(grey[:, :: rng.choice([1, -1])], int(rng.integers(4)))
+    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", turned, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1))
 
 
 def tone(grey: np.ndarray) -> np.ndarray:
@@ -75,9 +75,7 @@ def main(folders: list[str]) -> None:
         stored = list(map(signature, pictures))
         tied = len(pictures) - len(set(find_originals(stored, pictures.__getitem__)))
         refused = find_seen(stored[1::2], pictures[1::2].__getitem__, stored[::2])
-        print(
-            f"{folder}: {len(pictures)} images, {tied} duplicates, {len(refused)} odd ones seen among the even"
-        )
+        print(f"{folder}: {len(pictures)} images, {tied} duplicates, {len(refused)} odd among even")
         chosen = rng.permutation(len(pictures))[:SAMPLE].tolist()
         total += len(chosen)
         for name, change in CHANGES.items():

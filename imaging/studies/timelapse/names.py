@@ -193,7 +193,7 @@ def _series(
     for path in files:
         times[values(path, clock)].append(path)
     series = Series([times[key] for key in sorted(times)], well)
-    firsts = [files[paths[0]] for paths in series.frames]
+    firsts = [files[min(paths)] for paths in series.frames]
     if len(clock) == 1:
         series.numbers = [numbers[clock[0]].value for numbers in firsts]
     stated = [place for place, number in enumerate(firsts[0]) if number.role == "hours"]
@@ -202,7 +202,7 @@ def _series(
     if not tells_apart(clock):
         twins = some((path.name for path in max(series.frames, key=len)), 3)
         series.problem = f"Several of its files have the same number ({twins}). Keep one, or rename them."
-    elif len(clock) > 1 or _counts_files(series, roles, clock):
+    elif len(clock) > 1 or _counts_files(firsts, roles, clock):
         examples = f"{series.frames[0][0].name} to {series.frames[-1][0].name}"
         series.doubt = (
             f"file names hold several counters, which may be wells, planes or channels ({examples})"
@@ -210,9 +210,15 @@ def _series(
     return series
 
 
-def _counts_files(series: Series, roles: Mapping[int, str], clock: list[int]) -> bool:
-    """Whether the number taken for time may run on through the planes, as in 1_z1, 2_z2, 3_z1."""
-    unused = {role for place, role in roles.items() if place not in clock}
-    unlabelled = bool(clock) and not roles[clock[0]]
-    single = all(len(planes) == 1 for planes in series.frames)
-    return unlabelled and bool(unused & ({"time", "hours", "plane"} if single else {"time", "hours"}))
+def _counts_files(frames: Sequence[list[Number]], roles: Mapping[int, str], clock: list[int]) -> bool:
+    """Whether the number taken for time may run on through planes or wells, as in 1_z1, 2_z2, 3_z1."""
+    if not clock or roles[clock[0]] == "time":
+        return False
+    for place in roles.keys() - clock:
+        values = [numbers[place].value for numbers in frames]
+        if roles[place] in ("time", "hours"):
+            if len(set(values)) < len(values):
+                return True
+        elif values != sorted(values):
+            return True
+    return False

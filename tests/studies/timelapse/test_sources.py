@@ -80,6 +80,7 @@ def test_wells_are_told_apart_and_a_channel_is_asked_for():
         (["1_1", "1_2", "2_1", "2_2"], "several counters"),
         (["1_z1", "2_z2", "3_z1", "4_z2"], "several counters"),
         (["1_t1_1", "2_t1_2", "3_t2_1", "4_t2_2"], "several counters"),
+        (["3_20240301_100005", "4_20240301_100020", "3_20240301_101505"], "several counters"),
         (["A1_t1", "A1_t2", "B1_t1", "B1_t2"], "several wells or channels"),
         (["1.1", "1.2", "1.10"], "the same number"),
     ],
