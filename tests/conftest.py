@@ -10,8 +10,9 @@ import imaging
 from imaging.cli.process import tune
 from imaging.data.synthetic import write_complexes, write_embryos
 from imaging.inference.spec import ModelSpec
-from imaging.inference.store import as_model, build_pipeline
+from imaging.inference.store import as_model
 from imaging.networks.device import Device
+from imaging.tasks.segmentation.decode import Outline
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 TINY = ["model.pretrained=false", "model.size=32", "trainer.epochs=2"]
@@ -132,10 +133,10 @@ def dark_finder():
     """A perfect network, so that any error is the pipeline's."""
 
     class DarkFinder(torch.nn.Module):
-        test_views = 1
+        normalise = torch.nn.Identity()
 
-        def predict(self, pixels, views):
-            return (128 - pixels[:, 0]) / 10
+        def forward(self, pixels):
+            return (128 - pixels) / 10
 
-    spec = ModelSpec.of(imaging.configure("task=cumulus"))
-    return as_model(spec, build_pipeline([(spec, DarkFinder())]), Device())
+    spec = ModelSpec.of(imaging.configure("task=cumulus", "model.test_views=1"), Outline())
+    return as_model(spec, spec.parts.pipeline([(spec, DarkFinder())]), Device())

@@ -7,6 +7,12 @@ task:
   hierarchy:
     non-blastocyst: ["1", "2"]
     blastocyst: ["3", "4", "5"]
+  meanings:
+    "1": degenerate or arrested
+    "2": morula
+    "3": early blastocyst
+    "4": blastocyst below freezing quality
+    "5": blastocyst of freezing quality
   positive: blastocyst
   critical: "5"
   ordinal: true

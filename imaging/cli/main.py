@@ -1,165 +1,60 @@
 """The `imaging` command. Each subcommand calls the public function of its name."""
 
-import argparse
 import logging
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import imaging
-from imaging.clinical.graph.settings import GraphSettings
-from imaging.clinical.outcome.settings import OutcomeSettings
-from imaging.config.settings import Settings
+from imaging.cli.arguments import parse
 from imaging.errors import UserError
+from imaging.progress import log_level
 
-DATA = "a table (CSV, TSV, xlsx) or a folder"
-MODEL = "a model folder, the run folder that holds it, or an exported .onnx file"
-
-
-def _commands() -> dict[str, argparse.ArgumentParser]:
-    commands = {}
-
-    def add(name: str, summary: str, **positionals: str) -> argparse.ArgumentParser:
-        parser = commands[name] = argparse.ArgumentParser(
-            f"imaging {name}", description=summary, allow_abbrev=False
-        )
-        for key, text in positionals.items():
-            parser.add_argument(key, metavar=key.upper(), help=text)
-        if name not in ("check", "export", "outcome serve"):
-            parser.add_argument(
-                "--out", metavar="DIR", help="a new or empty folder (default: a new one in runs/)"
-            )
-        return parser
-
-    add("demo", "train, evaluate, export and predict both tasks on drawn images")
-
-    def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
-        parser.add_argument("rest", nargs="*", metavar="key=value", help=f"settings, such as {example}")
-        parser.add_argument("--config-dir", metavar="DIR", help="a folder of your own config groups")
-        parser.add_argument(
-            "--config", metavar="FILE", help="start from a run's config.yaml, or a YAML file of your own"
-        )
-        parser.add_argument("--cfg", choices=["job"], help="print the settings and stop")
-
-    for name, summary in {
-        "check": "list every problem in a data set",
-        "train": "train one model and score it on a held-out test set",
-        "cv": "cross-validate, then train a model on all folds",
-    }.items():
-        parser = add(name, summary, data=DATA)
-        add_settings(parser, "task=cumulus or seed=1")
-        if name != "check":
-            parser.add_argument(
-                "-m", "--multirun", action="store_true", help="sweep over values such as loss.l2=3,12"
-            )
-    parser = add("compare", "a leaderboard and statistics over runs")
-    parser.add_argument("rest", nargs="+", metavar="RUN", help="a run or a sweep")
-    parser = add("ensemble", "join fold or seed models into one model")
-    parser.add_argument(
-        "rest", nargs="+", metavar="MODEL", help="a model, a run, or a cv run with keep_folds=true"
-    )
-    add("evaluate", "score a model on other labelled data", model=MODEL, data=DATA)
-    parser = add("predict", "apply a model to images", model=MODEL)
-    parser.add_argument("rest", nargs="+", metavar="INPUT", help="an image, a folder or a table")
-    parser.add_argument(
-        "--rois", action="store_true", help="also write ImageJ outlines, to correct and train on"
-    )
-    parser.add_argument(
-        "--combine", metavar="COLUMN", help="also make one call from the focal planes that share it"
-    )
-    parser = add(
-        "explain", "saliency maps, and a map of a classifier's features", model="a classifier's folder"
-    )
-    parser.add_argument("rest", nargs="+", metavar="INPUT", help="an image, a folder or a table")
-    parser.add_argument(
-        "--maps", type=int, default=20, metavar="N", help="how many saliency maps (default: 20)"
-    )
-    parser = add(
-        "export", "write a model as one file for other tools", model="a model folder or a run folder"
-    )
-    parser.add_argument(
-        "--out", metavar="FILE", help="FILE.onnx, or FILE.zip for a bioimage.io package of a segmenter"
-    )
-    parser.add_argument(
-        "--check",
-        nargs="+",
-        default=[],
-        metavar="INPUT",
-        help="your own images to check the export on as well",
-    )
-    parser = add("expansion", "measure cumulus expansion from before and after images")
-    parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="a segmenter; leave it out to use existing masks"
-    )
-    parser.add_argument("pairs", metavar="PAIRS", help="a table, or a folder with before/ and after/")
-    add("agreement", "agreement between and within observers", table="their ratings")
-    parser = add("frames", "take the frame at a given hour from time-lapse videos")
-    parser.add_argument(
-        "rest", nargs="+", metavar="VIDEO", help="a video, a folder of videos or a folder of frames"
-    )
-    parser.add_argument(
-        "--at", type=float, default=113, metavar="HOURS", help="after insemination (default: 113)"
-    )
-    parser.add_argument(
-        "--start", type=float, metavar="HOURS", help="of the first frame, where there are no timestamps"
-    )
-    parser.add_argument("--interval", metavar="TIME", help="between frames, such as 15min; goes with --start")
-    parser.add_argument("--tolerance", type=float, metavar="HOURS", help="how far from --at a frame may be")
-    parser = add("outcome fit", "fit and compare outcome models on a clinical table", data="the table")
-    parser.add_argument("--target", metavar="COLUMN", help="the outcome to predict")
-    add_settings(parser, "experiment=qiu")
-    parser = add(
-        "outcome predict", "apply an outcome model to a table", model="an outcome run", data="the table"
-    )
-    parser.add_argument("rest", nargs="*", metavar="key=value", help="images.… and table.… settings")
-    parser = add("outcome serve", "open an outcome model as a local calculator", model="an outcome run")
-    parser.add_argument("--host", default="127.0.0.1", help="(default: this computer only)")
-    parser.add_argument("--port", type=int, default=8000, help="(default: 8000)")
-    parser = add("graph", "infer a dependency graph of clinical variables", data="the table")
-    parser.add_argument("--columns", metavar="A,B,C", help="the variables")
-    add_settings(parser, "tiers='Age,AMH; Eggs,MII'")
-    for name in ("evaluate", "predict", "explain", "expansion"):
-        commands[name].add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    return commands
+READING_OPTIONS = ("images", "channel", "um_per_px")
 
 
-def _parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
-    commands = _commands()
-    parser = argparse.ArgumentParser(
-        "imaging",
-        usage="imaging COMMAND [-h] …",
-        description="Train and apply embryo classifiers and cumulus segmenters. For research only.",
-        epilog="commands:\n"
-        + "\n".join(f"  {name:15} {each.description}" for name, each in commands.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("command", choices=commands, metavar="COMMAND", help=argparse.SUPPRESS)
-    if " ".join(words[:2]) in commands:
-        words = [" ".join(words[:2]), *words[2:]]
-    name = parser.parse_args(words[:1] or ["--help"]).command
-    # Not subparsers, which cannot take key=value words on both sides of an option.
-    return name, vars(commands[name].parse_intermixed_args(words[1:]))
-
-
-def _call(name: str, options: dict[str, Any]) -> None:
+def _call(name: str, options: dict[str, Any]) -> Any:
     rest = options.pop("rest", [])
+    if name in ("check", "train", "cv"):  # these options are settings, so that config.yaml records them
+        rest += [f"{key}={options.pop(key)}" for key in READING_OPTIONS if key in options]
+    elif name in ("evaluate", "predict", "explain"):
+        words = [word for word in rest if name == "evaluate" or word.startswith("columns.")]
+        rest, options["columns"] = [word for word in rest if word not in words], dict(map(_column, words))
     if options.pop("cfg", None):
-        from imaging.config.compose import compose_settings
+        return _print_settings(name, rest, options)
+    first = [options.pop(key) for key in ("model", "data") if rest and key in options]
+    return getattr(imaging, name.replace(" ", "_"))(*first, *rest, **options)
 
-        schema = {"outcome fit": OutcomeSettings, "graph": GraphSettings}.get(name, Settings)
-        print(compose_settings(schema, rest, options["config_dir"], options["config"]).as_yaml(), end="")
-    else:
-        first = [options.pop(key) for key in ("model", "data") if rest and key in options]
-        getattr(imaging, name.replace(" ", "_"))(*first, *rest, **options)
+
+def _column(word: str) -> tuple[str, str | list[str]]:
+    key, equals, value = word.partition("=")
+    if not (equals and key.startswith("columns.")):
+        raise UserError(f"'{word}' is not a setting of this command, which takes only columns.KEY=NAME.")
+    listed = value.startswith("[") and value.endswith("]")
+    return key.removeprefix("columns."), [
+        name.strip() for name in value[1:-1].split(",")
+    ] if listed else value
+
+
+def _print_settings(name: str, words: list[str], options: dict[str, Any]) -> None:
+    from imaging.clinical.graph.settings import GraphSettings
+    from imaging.clinical.outcome.settings import OutcomeSettings
+    from imaging.config.compose import compose_settings
+
+    sources = {key: options[key] for key in ("config_dir", "config")}
+    schema: Any = {"outcome fit": OutcomeSettings, "graph": GraphSettings}.get(name)
+    settings = compose_settings(schema, words, **sources) if schema else imaging.configure(*words, **sources)
+    print(settings.as_yaml(), end="")
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    name, options = _parse(sys.argv[1:] if words is None else words)
+    """Run a command line, and return its exit status."""
+    name, options = parse(sys.argv[1:] if words is None else words)
     logger, handler = logging.getLogger("imaging"), logging.StreamHandler(sys.stdout)
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     try:
-        _call(name, options)
+        with log_level(logging.INFO, "imaging"), imaging.trust(*options.pop("trust", [])):
+            result = _call(name, options)
     except (UserError, OSError) as error:
         print(f"imaging {name}: {error}", file=sys.stderr)
         return 2
@@ -168,4 +63,4 @@ def main(words: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
-    return 0
+    return int(name == "doctor" and not result.ok)

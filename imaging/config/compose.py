@@ -19,6 +19,7 @@ from imaging.config.schema import Schema
 from imaging.config.settings import Settings
 from imaging.errors import UserError, suggestion
 from imaging.files import PathLike
+from imaging.tasks.registry import get_task, installed_tasks
 
 Chosen = TypeVar("Chosen", bound=Schema)
 
@@ -26,11 +27,35 @@ Chosen = TypeVar("Chosen", bound=Schema)
 def configure(
     *overrides: str, config_dir: PathLike | None = None, config: PathLike | None = None
 ) -> Settings:
-    """The settings that these `key=value` words give on the command line.
+    """Return the settings that these `key=value` words give on the command line.
 
     `config_dir` adds a folder of your own groups. `config` starts from a run's config.yaml.
     """
-    return compose_settings(Settings, overrides, config_dir, config)
+    _register_task(overrides)
+    settings = compose_settings(Settings, overrides, config_dir, config, validate=False)
+    # The default recipe fits a head by L-BFGS, and its settings would not suit a user's network or optimiser.
+    implied = {
+        "model=resnet18": settings.network and settings.model.frozen,
+        "optim=adamw": settings.optimizer and settings.optim.name == "lbfgs",
+    }
+    given = set(map(key_of, overrides))
+    if not config and (
+        groups := [word for word, needed in implied.items() if needed and key_of(word) not in given]
+    ):
+        settings = compose_settings(Settings, [*groups, *overrides], config_dir, validate=False)
+    settings.validate()
+    return settings
+
+
+def _register_task(overrides: Sequence[str]) -> None:
+    """Give `task=NAME` a config, if another package registers that task."""
+    name = next((word.partition("=")[2] for word in overrides if key_of(word) == "task"), None)
+    if name and name in installed_tasks():
+        node = {
+            "defaults": [{"/model": get_task(name).model}, "_self_"],
+            "task": {"name": name, "kind": name},
+        }
+        ConfigStore.instance().store(name, node, "task", "_global_")
 
 
 def compose_settings(
@@ -38,9 +63,15 @@ def compose_settings(
     overrides: Sequence[str],
     config_dir: PathLike | None = None,
     config: PathLike | None = None,
+    validate: bool = True,
 ) -> Chosen:
+    """Return the settings of any command's `schema`. The other arguments are those of `configure`."""
     check_keys(schema, overrides)
     words = [_quote_text(schema, word) for word in overrides]
+    # So that a key of the user's own works with or without Hydra's plus.
+    words = [
+        f"++{word.lstrip('+')}" if word.lstrip("+").startswith(schema.OPEN_KEYS) else word for word in words
+    ]
     # `experiment=qiu` picks from the group of that name beside the command's own file.
     if folder := schema.CONFIG.rpartition("/")[0]:
         words = [
@@ -56,13 +87,20 @@ def compose_settings(
             ConfigStore.instance().store("imaging_stored", _read_stored(schema, Path(config), overrides))
         settings = OmegaConf.to_object(compose("imaging_stored" if config else schema.CONFIG, words))
     assert isinstance(settings, schema)
-    settings.validate()
+    given = [key_of(word) for word in overrides if key_of(word) not in schema.GROUPS]
+    settings.inherited = {
+        key: value
+        for key, value in settings.flat().items()
+        if not any(f"{word}.".startswith(f"{key}.") for word in given)
+    }
+    if validate:
+        settings.validate()
     return settings
 
 
 @contextmanager
 def composing(schema: type[Schema]) -> Iterator[None]:
-    """Works inside a caller's own Hydra application too, and leaves it as it was."""
+    """Initialise Hydra. It works inside a caller's own Hydra application too, and leaves it as it was."""
     state = GlobalHydra.instance()
     callers, state.hydra = state.hydra, None
     try:
@@ -87,6 +125,7 @@ def _read_stored(schema: type[Schema], path: Path, overrides: Sequence[str]) -> 
 
 
 def key_of(override: str) -> str:
+    """Return the key of a `key=value` word."""
     return override.partition("=")[0].lstrip("+~")
 
 
@@ -98,6 +137,7 @@ def _unknown_key(schema: type[Schema], key: str) -> str:
 
 
 def check_keys(schema: type[Schema], overrides: Sequence[str]) -> None:
+    """Raise a UserError, with a suggestion, for each word that names no setting."""
     known = {*schema().flat(), *schema.GROUPS}
     problems = [
         _unknown_key(schema, key_of(word)) if "=" in word else f"'{word}' is not a key=value setting."
@@ -109,13 +149,15 @@ def check_keys(schema: type[Schema], overrides: Sequence[str]) -> None:
 
 
 def quoted(text: str) -> str:
+    """Return text as a value that Hydra takes literally."""
     return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
 
 def _quote_text(schema: type[Schema], override: str) -> str:
     """Spares people Hydra's quoting rules where the value is a path or a sentence."""
     key, _, value = override.partition("=")
-    needs_quotes = key in schema.TEXT_KEYS and value != "null" and value[:1] not in "'\""
+    is_text = key in schema.TEXT_KEYS or (key.startswith("columns.") and value[:1] != "[")
+    needs_quotes = is_text and value != "null" and value[:1] not in "'\""
     return f"{key}={quoted(value)}" if needs_quotes else override
 
 

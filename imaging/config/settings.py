@@ -1,34 +1,46 @@
 """The typed schema of a run. `conf/` fills it in, and docs/configuration.md explains each key."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from imaging.config.schema import Schema, between, one_of
+from imaging.data.options import Columns, DataOptions
+from imaging.errors import UserError
+from imaging.tasks.registry import get_task
 
 PLAIN = "plain"  # in place of a timm name: the task's network from its paper, without pretraining
+
+COMPONENTS = ("network", "loss_fn", "optimizer", "scheduler", "transform")
+RESERVED = {
+    "max_epochs": "Use trainer.epochs.",
+    "accelerator": "Use trainer.device.",
+    "devices": "Use trainer.device.",
+    "callbacks": "Use +callbacks.NAME._target_.",
+    "logger": "Use +loggers.NAME.",
+    **dict.fromkeys(
+        ["strategy", "num_nodes", "plugins"], "For several processes, use a Trainer of your own."
+    ),
+}
 
 
 @dataclass
 class TaskSettings:
     name: str = "flat"
-    kind: str = one_of("classification", "segmentation")
+    kind: str = "classification"  # a key of the task registry
     hierarchy: dict[str, list[str]] = field(default_factory=dict)  # empty: the labels that the data has
     grades: dict[str, str] = field(default_factory=dict)  # class to the pattern of its clinic grades
+    meanings: dict[str, str] = field(
+        default_factory=dict
+    )  # for reports, where a class's name does not say it
     positive: str | None = None
     critical: str | None = None
     ordinal: bool = False
+    options: dict[str, Any] = field(default_factory=dict)  # of a task from another package
 
 
 @dataclass
-class Preprocessing:
-    size: int = between(224, 32, 2048)
-    colour: bool = False
-    locate: bool = True
-    normalise: str = one_of("contrast", "detail", "weights")
-
-
-@dataclass
-class Architecture:
+class ModelSettings:
     backbone: str = "resnet18.a1_in1k"
     pooling: str = one_of("native", "centre", "flatten")
     stage: int = -1
@@ -41,10 +53,10 @@ class Architecture:
     depth: int = between(1, 1, 50)
     batch_norm: bool = True
     test_views: int = between(2, 1, 8)
-
-
-@dataclass
-class ModelSettings(Preprocessing, Architecture):
+    size: int = between(224, 32, 2048)
+    colour: bool = False
+    locate: bool = True
+    normalise: str = one_of("contrast", "detail", "weights")
     kind: str = one_of("classification", "segmentation")
     pretrained: bool = True
     weights: str | None = None
@@ -95,7 +107,7 @@ class TrainerSettings:
     patience: int = between(0, 0)
     val_rounds: int = between(1, 1)
     refit: bool = False
-    device: str = one_of("auto", "cpu", "cuda")
+    device: str = "auto"
     precision: str = one_of("auto", "full")
     workers: int | None = None
 
@@ -118,9 +130,32 @@ class SweepSettings:
 
 @dataclass
 class Settings(Schema):
+    """The settings of `check`, `train` and `cv`. `imaging.configure` returns them."""
+
     GROUPS = ("task", "model", "augment", "optim", "trainer", "experiment", "sweep", "logger")
-    TEXT_KEYS = ("model.weights", "init_from", "note")
-    OPEN_KEYS = ("task.hierarchy.", "task.grades.", "loggers.")
+    TEXT_KEYS = (
+        "model.weights",
+        "init_from",
+        "note",
+        "images",
+        "channel",
+        "columns.image",
+        "columns.group",
+        "columns.fold",
+    )
+    OPEN_KEYS = tuple(
+        f"{key}."
+        for key in (
+            "task.hierarchy",
+            "task.grades",
+            "task.meanings",
+            "task.options",
+            "loggers",
+            "callbacks",
+            "lightning",
+            *COMPONENTS,
+        )
+    )
 
     task: TaskSettings = field(default_factory=TaskSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
@@ -129,27 +164,85 @@ class Settings(Schema):
     optim: OptimSettings = field(default_factory=OptimSettings)
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     split: SplitSettings = field(default_factory=SplitSettings)
+    columns: Columns = field(default_factory=Columns)
+    images: str | None = None
+    channel: str | None = None
+    um_per_px: float | None = None
     seed: int = between(0, 0, 2**32 - 1)
     init_from: str | None = None
+    other_patients: bool = False
     note: str | None = None
     keep_folds: bool = False
     loggers: dict[str, dict[str, Any]] = field(default_factory=dict)
     sweep: SweepSettings = field(default_factory=SweepSettings)
+    # A user's own classes, each as a `_target_` and its arguments.
+    network: dict[str, Any] = field(default_factory=dict)
+    loss_fn: dict[str, Any] = field(default_factory=dict)
+    optimizer: dict[str, Any] = field(default_factory=dict)
+    scheduler: dict[str, Any] = field(default_factory=dict)
+    transform: dict[str, Any] = field(default_factory=dict)
+    callbacks: dict[str, Any] = field(default_factory=dict)
+    lightning: dict[str, Any] = field(default_factory=dict)  # arguments of the Trainer
+
+    @property
+    def data_options(self) -> DataOptions:
+        """How the data set is to be read."""
+        return DataOptions(self.columns, self.images, self.channel, self.um_per_px)
+
+    @property
+    def full_batch(self) -> bool:
+        """Whether L-BFGS trains on all images at once."""
+        return self.optim.name == "lbfgs" and not self.optimizer
+
+    def refuse_unused(self, method: str | None = None) -> None:
+        """Raise a UserError for each setting that the user changed and that would have no effect.
+
+        `method` is that of the command. Without it, the settings that a DataModule reads all pass.
+        """
+        from imaging.config.unused import unused_problems
+
+        if problems := unused_problems(self, method):
+            raise UserError(*problems)
+
+    def validate(self) -> None:
+        super().validate()
+        self.refuse_unused()
 
     def rules(self) -> dict[str, object]:
-        model, trainer, loss = self.model, self.trainer, self.loss
-        segmenting, plain = self.task.kind == "segmentation", model.backbone == PLAIN
+        model, trainer, task = self.model, self.trainer, get_task(self.task.kind)
+        built_in = not self.network
+        segmenting, plain = model.kind == "segmentation", built_in and model.backbone == PLAIN
+        components = {key: getattr(self, key) for key in COMPONENTS if getattr(self, key)}
+        components |= {f"callbacks.{key}": config for key, config in self.callbacks.items()}
         return {
+            **task.rules(self),
+            **{
+                f"{key} needs a class. Add +{key}._target_=package.Class.": not (
+                    isinstance(config, dict) and isinstance(config.get("_target_"), str)
+                )
+                for key, config in components.items()
+            },
+            **{
+                f"lightning.{key} is set for you. {advice}": key in self.lightning
+                for key, advice in RESERVED.items()
+            },
+            "A network of your own cannot be frozen here. Freeze its layers in its class.": self.network
+            and model.frozen,
+            "trainer.device must be auto, cpu, cuda, cuda:N or mps.": not re.fullmatch(
+                r"auto|cpu|mps|cuda(:[0-9]{1,2})?", trainer.device
+            ),
             f"That model is for {model.kind}, but task={self.task.name} is {self.task.kind}. "
-            "To change only the backbone, set model.backbone.": model.kind != self.task.kind,
+            "To change only the backbone, set model.backbone.": model.kind != task.model_kind,
             "optim=lbfgs fits only a head without dropout on a frozen backbone. "
-            "Use experiment=finetune, or optim=adamw.": self.optim.name == "lbfgs"
+            "Use experiment=finetune, or optim=adamw.": self.full_batch
             and (not model.frozen or model.dropout > 0),
             "A segmenter cannot be frozen. Lower optim.backbone_lr_factor instead.": segmenting
             and model.frozen,
             "A segmenter needs one to five model.decoder widths.": segmenting
+            and built_in
             and not 0 < len(model.decoder) < 6,
             f"model.size must be a multiple of {2 ** len(model.decoder)} for this segmenter.": segmenting
+            and built_in
             and model.size % 2 ** len(model.decoder),
             "model.normalise=detail works in grey. For colour, use contrast or weights.": model.colour
             and model.normalise == "detail",
@@ -163,8 +256,6 @@ class Settings(Schema):
             and not segmenting
             and (not 0 < len(model.widths) == len(model.kernels) or model.pooling == "centre"),
             "model.pooling=flatten is for model.backbone=plain.": model.pooling == "flatten" and not plain,
-            "The loss has no term left. Give loss.cross_entropy a weight.": not loss.cross_entropy
-            and not (loss.dice if segmenting else loss.coarse),
             "trainer.val_rounds above 1 needs trainer.refit=true.": trainer.val_rounds > 1
             and not trainer.refit,
             "trainer.patience needs trainer.keep=best.": trainer.patience and trainer.keep != "best",

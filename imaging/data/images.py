@@ -300,8 +300,3 @@ def write_png(path: Path, pixels: np.ndarray) -> None:
         # OpenCV's default settings write a large mask several times sooner than Pillow.
         stored = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
         scratch.write_bytes(cv2.imencode(".png", stored)[1].tobytes())
-
-
-def stack_flags(path: Path) -> list[str]:
-    """Return what a result must say if it comes from a stack."""
-    return [flag for flag in image_info(path).flags if flag == STACK_FLAG]

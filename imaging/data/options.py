@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from imaging.errors import UserError
+
 
 @dataclass
 class Columns:
@@ -24,3 +26,14 @@ class DataOptions:
     images: str | Path | None = None  # the folder that holds a table's images, perhaps in subfolders
     channel: int | str | None = None  # of multi-channel images, as `read_image` takes it
     um_per_px: float | None = None  # the pixel size of all images
+
+
+def data_options(columns: Columns | dict[str, Any] | None = None, **options: Any) -> DataOptions:
+    """Return the options that a command's keyword arguments give. `columns` may be a dict."""
+    if isinstance(columns, dict):
+        if unknown := columns.keys() - vars(Columns()).keys():
+            raise UserError(
+                f"There is no setting 'columns.{min(unknown)}'. Use {', '.join(vars(Columns()))}."
+            )
+        columns = Columns(**columns)
+    return DataOptions(columns or Columns(), **options)

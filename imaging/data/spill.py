@@ -40,12 +40,8 @@ class SpillCache(Sequence):
             return self._kept[index]
         start, length = self._places[index - len(self._kept)]
         lead = start % mmap.ALLOCATIONGRANULARITY
-        # Mapped, because loader workers share the file's position.
+        # Mapped, because loader threads share the file's position.
         with mmap.mmap(
             self._file.fileno(), lead + length, access=mmap.ACCESS_READ, offset=start - lead
         ) as view:
             return pickle.loads(view[lead:])
-
-    def __reduce__(self) -> Any:
-        """For workers that are spawned, which cannot reach the file."""
-        return list, (list(self),)

@@ -2,66 +2,87 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from imaging.data.images import read_image, stack_flags
+from imaging.data.dataset import Sample
+from imaging.data.images import MAX_SIDE, MIN_SIDE, image_info, read_image
 from imaging.errors import UserError
 from imaging.files import PathLike
-from imaging.inference.results import DECODERS, Outputs
 from imaging.inference.spec import ModelSpec
-from imaging.parallel import THREADS, batches, thread_map
+from imaging.parallel import THREADS, Item, batches, thread_map
 from imaging.progress import progress
+from imaging.tasks.protocols import Outputs
 
+Extra = TypeVar("Extra")
 BATCH_PIXELS = 40_000_000
 
 
 @dataclass
 class Model:
+    """A trained model, ready to predict. `imaging.open_model` returns one."""
+
     spec: ModelSpec
-    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of any sizes, on any thread
+    run: Callable[[list[np.ndarray]], list[Outputs]]  # takes 8-bit images of any sizes
     device: str = "CPU"
     batch: int = 1
-    spread: Callable[[Callable, Iterable], Iterator] = thread_map  # the `map` for work that calls `run`
+    # A parallel `map` for work that calls `run`. With None, only the calling thread runs the network.
+    spread: Callable[[Callable, Iterable], Iterator] | None = None
 
-    def predict(self, image: PathLike | np.ndarray) -> Any:
-        """One image: a file, or 8-bit grey or RGB pixels."""
-        pixels = image if isinstance(image, np.ndarray) else read_image(Path(image))
+    def predict(self, image: PathLike | np.ndarray, channel: str | None = None) -> Any:
+        """Return the result for a file, or for 8-bit pixels of shape (height, width) or (height, width, 3).
+
+        `channel` names the bright-field channel of a file that has several.
+        """
+        pixels = image if isinstance(image, np.ndarray) else read_image(Path(image), channel)
         if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
             raise UserError(f"Expected 8-bit grey or RGB pixels, not {pixels.dtype} of shape {pixels.shape}.")
+        if not MIN_SIDE <= min(pixels.shape[:2]) <= max(pixels.shape[:2]) <= MAX_SIDE:
+            raise UserError(f"Each side must have {MIN_SIDE} to {MAX_SIDE:,} pixels, not {pixels.shape[:2]}.")
         result = self.predict_images([pixels])[0]
-        result.flags += [] if isinstance(image, np.ndarray) else stack_flags(Path(image))
+        result.flags += [] if isinstance(image, np.ndarray) else image_info(Path(image)).flags
         return result
 
     def predict_images(self, images: list[np.ndarray]) -> list[Any]:
-        return (
-            [DECODERS[self.spec.kind](self.spec, outputs) for outputs in self.run(images)] if images else []
+        """Return a result for each 8-bit image."""
+        return list(map(self.spec.parts.decoder(self.spec).decode, self.run(images))) if images else []
+
+    def stream(
+        self, load: Callable[[Item], tuple[Extra, list[np.ndarray]]], items: Sequence[Item]
+    ) -> Iterator[tuple[Extra, list[Any]]]:
+        """Yield `(extra, results)` for each item in order, where `load(item)` gives `(extra, images)`.
+
+        Loading runs ahead on other threads.
+        """
+
+        def predict(loaded: list[tuple[Extra, list[np.ndarray]]]) -> list[tuple[Extra, list[Any]]]:
+            results = iter(self.predict_images([image for _, images in loaded for image in images]))
+            return [(extra, list(islice(results, len(images)))) for extra, images in loaded]
+
+        if self.spread is None:
+            return chain.from_iterable(map(predict, batches(thread_map(load, items), self.batch)))
+        size = max(1, min(self.batch, len(items) // (2 * THREADS)))  # so that no core is left idle
+        return chain.from_iterable(
+            self.spread(lambda batch: predict([*map(load, batch)]), batches(items, size))
         )
 
-    def predict_files(self, paths: Sequence[Path]) -> Iterator[Any]:
-        """A result for each file, or the UserError that reading it gave."""
+    def predict_samples(self, samples: Sequence[Sample]) -> Iterator[Any]:
+        """Yield a result for each sample, or the UserError that reading it gave."""
 
-        def predict(batch: list[Path]) -> list[Any]:
-            items = list(map(_read, batch))
-            results = iter(self.predict_images([item for item in items if isinstance(item, np.ndarray)]))
-            return [item if isinstance(item, UserError) else next(results) for item in items]
+        def load(sample: Sample) -> tuple[UserError | None, list[np.ndarray]]:
+            try:
+                return None, [sample.read()]
+            except UserError as error:
+                return error, []
 
-        size = max(1, min(self.batch, len(paths) // (2 * THREADS)))  # so that no core is left idle
-        results = chain.from_iterable(self.spread(predict, batches(paths, size)))
-        yield from progress("predicting", results, len(paths))
+        for error, results in progress("predicting", self.stream(load, samples), len(samples)):
+            yield error or results[0]
 
 
 def stackable(images: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Neighbours of one shape, in batches that fit in memory."""
+    """Yield runs of images of one shape, in batches that fit in memory."""
     for shape, alike in groupby(images, np.shape):
         yield from batches(alike, max(1, BATCH_PIXELS // (shape[0] * shape[1])))
-
-
-def _read(path: Path) -> np.ndarray | UserError:
-    try:
-        return read_image(path)
-    except UserError as error:
-        return error

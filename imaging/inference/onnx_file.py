@@ -11,9 +11,10 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from imaging.errors import UserError
+from imaging.inference.pipeline import Pipeline
 from imaging.inference.runtime import HASH_KEY, HASH_LENGTH, INPUT, SPEC_KEY, content_hash
 from imaging.inference.spec import ModelSpec
-from imaging.inference.store import Pipeline
+from imaging.progress import log_level
 
 OPSET = 18
 MAX_BYTES = 2**31 - 2**20
@@ -27,8 +28,7 @@ class _FromRgb(nn.Module):
         self.pipeline = pipeline
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.pipeline(images.permute(0, 3, 1, 2))
-        return tuple(outputs[name] for name in self.pipeline.outputs)
+        return tuple(self.pipeline(images.permute(0, 3, 1, 2)).values())
 
 
 def write_onnx(path: Path, spec: ModelSpec, pipeline: Pipeline, card: str) -> None:
@@ -47,8 +47,7 @@ def write_onnx(path: Path, spec: ModelSpec, pipeline: Pipeline, card: str) -> No
     ):
         part.ClearField("metadata_props")
     model.doc_string = card
-    classes = {"fine": spec.classes.fine, "coarse": spec.classes.coarse} if spec.classes else {}
-    for key, value in {**classes, SPEC_KEY: spec.as_dict()}.items():
+    for key, value in {**spec.parts.decoder(spec).describe(), SPEC_KEY: spec.as_dict()}.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     # Protobuf merges messages that follow each other, so this entry joins the others and ends the file.
     closing = type(model)(metadata_props=[{"key": HASH_KEY, "value": "0" * HASH_LENGTH}])
@@ -57,17 +56,18 @@ def write_onnx(path: Path, spec: ModelSpec, pipeline: Pipeline, card: str) -> No
 
 
 def _trace(pipeline: Pipeline) -> Any:
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
-    levels = [logger.level for logger in loggers]
+    images = torch.zeros(2, 131, 173, 3, dtype=torch.uint8)
     try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with (
+            log_level(logging.ERROR, "torch.onnx", "onnxscript", "onnx_ir"),
+            warnings.catch_warnings(action="ignore"),
+            torch.no_grad(),
+        ):
             program = torch.onnx.export(
                 _FromRgb(pipeline).eval(),
-                (torch.zeros(2, 131, 173, 3, dtype=torch.uint8),),
+                (images,),
                 input_names=[INPUT],
-                output_names=pipeline.outputs,
+                output_names=list(pipeline(images[:1].permute(0, 3, 1, 2))),
                 dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
                 opset_version=OPSET,
                 optimize=False,
@@ -80,7 +80,4 @@ def _trace(pipeline: Pipeline) -> Any:
     except torch.onnx.OnnxExporterError as error:
         cause = " ".join(str(error.__cause__ or error).split())[:300]
         raise UserError(f"This network cannot be written as ONNX ({cause}). Use the model folder.") from None
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
     return program.model_proto

@@ -1,7 +1,6 @@
 """Runs an exported model with ONNX Runtime, without torch."""
 
 import hashlib
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,9 @@ import onnxruntime
 from imaging.data.images import to_rgb
 from imaging.errors import UserError
 from imaging.inference.model import Model, stackable
-from imaging.inference.results import Outputs
 from imaging.inference.spec import ModelSpec
+from imaging.parallel import usable_cores
+from imaging.tasks.protocols import Outputs
 
 SPEC_KEY = "imaging"
 INPUT = "images"
@@ -20,33 +20,35 @@ HASH_KEY, HASH_LENGTH = "sha256", 64
 
 
 def content_hash(content: bytes) -> bytes:
+    """Return the hash that must end an export's bytes."""
     return hashlib.sha256(memoryview(content)[:-HASH_LENGTH]).hexdigest().encode()
 
 
 def load_export(path: Path, device: str = "auto") -> Model:
+    """Return the model in an ONNX file that `imaging export` wrote."""
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
-    if device == "cuda":
-        raise UserError("An export runs on the CPU here. For CUDA, give the model folder.")
+    if device not in ("auto", "cpu"):
+        raise UserError(f"An export runs on the CPU here. For the device {device}, give the model folder.")
     content = path.read_bytes()
     if content_hash(content) != content[-HASH_LENGTH:]:
         raise UserError(
             f"{path} is damaged or changed, or was not written by imaging export. Export it again."
         )
     onnxruntime.disable_telemetry_events()  # in case it was imported before imaging
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()  # its own count ignores affinity
     try:
         # From bytes, so that the file cannot name other files to load.
-        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors have no common base
         raise UserError(f"{path} cannot be loaded ({error}). Upgrade onnxruntime and imaging.") from None
     spec = ModelSpec.parse(session.get_modelmeta().custom_metadata_map.get(SPEC_KEY, ""), path)
     names = [output.name for output in session.get_outputs()]
-    turn = threading.Lock()  # each run takes all cores
 
     def run(images: list[np.ndarray]) -> list[Outputs]:
         batches = [np.stack([*map(to_rgb, batch)]) for batch in stackable(images)]
-        with turn:
-            results = [session.run(None, {INPUT: batch}) for batch in batches]
+        results = [session.run(None, {INPUT: batch}) for batch in batches]
         return [
             dict(zip(names, row, strict=True)) for outputs in results for row in zip(*outputs, strict=True)
         ]

@@ -1,6 +1,5 @@
 """Model folders: weights in safetensors, so that loading runs no code from them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,74 +7,62 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
+from torch import nn
 
+from imaging.config.instantiate import require_trusted
 from imaging.data.images import to_grey
 from imaging.errors import UserError
+from imaging.inference.architectures import CustomNetwork, backbone_name
 from imaging.inference.model import Model, stackable
-from imaging.inference.results import Outputs
+from imaging.inference.pipeline import Pipeline
 from imaging.inference.spec import ModelSpec, member_folders
-from imaging.networks.backbones import RANDOM, Start
-from imaging.networks.classifier import Classifier
-from imaging.networks.device import Device, parallel_map
-from imaging.networks.segmenter import Segmenter
+from imaging.networks.backbones import RANDOM, InitialWeights, weights_metadata
+from imaging.networks.device import Device, halve_on_oom, parallel_map
 from imaging.parallel import batches
-from imaging.tasks.classification.pipeline import ClassificationPipeline
-from imaging.tasks.segmentation.pipeline import SegmentationPipeline
+from imaging.tasks.protocols import Outputs
 from imaging.transforms.geometry import as_images
-
-Network = Classifier | Segmenter
-Pipeline = ClassificationPipeline | SegmentationPipeline
+from imaging.transforms.normalise import Normalise
 
 
-def build_network(spec: ModelSpec, start: Start = RANDOM) -> Network:
-    if spec.classes:
-        return Classifier(spec.architecture, spec.preprocessing, len(spec.classes.fine), start)
-    return Segmenter(spec.architecture, spec.preprocessing, start)
+def build_normalise(spec: ModelSpec) -> Normalise:
+    """Return the step from 8-bit crops to the input of the model's network."""
+    metadata = weights_metadata(backbone_name(spec.architecture))
+    return Normalise(spec.preprocessing.normalise, metadata.mean, metadata.std)
 
 
-def build_pipeline(members: Sequence[tuple[ModelSpec, Any]]) -> Pipeline:
-    """All the steps from an image to a result, around one network or an ensemble."""
-    specs, networks = (list(part) for part in zip(*members, strict=True))
-    if classes := specs[0].classes:
-        calibrations = [spec.calibration for spec in specs]
-        return ClassificationPipeline(
-            networks, calibrations, specs[0].preprocessing, classes.membership
-        ).eval()
-    return SegmentationPipeline(networks, specs[0].preprocessing).eval()
+def build_network(spec: ModelSpec, weights: InitialWeights = RANDOM) -> Any:
+    """Return the model's untrained network. It carries `normalise`, which is stored with its weights."""
+    network = spec.architecture.build(spec.parts.pipeline.logits(spec), spec.preprocessing.size, weights)
+    network.normalise = build_normalise(spec)
+    return network
 
 
 def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
-    device.place(pipeline)
+    """Return a Model that runs the pipeline on the device."""
+    device.place(pipeline.eval())
+    on_cpu = device.kind == "cpu"
 
     def run(pictures: list[np.ndarray]) -> list[Outputs]:
         if not spec.preprocessing.colour:
             pictures = list(map(to_grey, pictures))  # as the pipeline would, to the last bit, but sooner
-        # On the CPU, a cut is quicker for one image at a time.
-        groups = stackable(pictures) if device.kind == "cuda" else batches(pictures, 1)
-        images = (as_images(group).to(device.kind) for group in groups)
-        if isinstance(pipeline, SegmentationPipeline):
-            return [outputs for batch in images for outputs in by_image(pipeline(batch))]
-        return by_image(
-            pipeline.from_crops(*map(torch.cat, zip(*map(pipeline.cropper, images), strict=True)))
-        )
+        # On the CPU, cropping is quicker for one image at a time.
+        groups = batches(pictures, 1) if on_cpu else stackable(pictures)
+        return pipeline.predict(as_images(group).to(device.torch) for group in groups)
 
-    # An outliner looks at each image several times.
-    batch = device.batch // 4 if isinstance(pipeline, SegmentationPipeline) else device.batch
-    return Model(spec, device.predicting(pipeline, run), str(Device(device.kind)), batch, parallel_map)
+    name, batch = str(Device(device.kind, index=device.index)), pipeline.cpu_batch if on_cpu else device.batch
+    return Model(spec, device.predicting(halve_on_oom(run)), name, batch, parallel_map if on_cpu else None)
 
 
-def by_image(outputs: dict[str, torch.Tensor]) -> list[Outputs]:
-    arrays = (values.cpu().numpy() for values in outputs.values())
-    return [dict(zip(outputs, row, strict=True)) for row in zip(*arrays, strict=True)]
-
-
-def save_model(folder: Path, spec: ModelSpec, network: Network) -> None:
+def write_model(folder: Path, spec: ModelSpec, network: nn.Module) -> None:
+    """Write model.json and model.safetensors."""
     spec.write(folder)
-    weights = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+    # Copies, since safetensors refuses tensors that share memory, as tied weights do.
+    weights = {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
     (folder / "model.safetensors").write_bytes(save(weights))
 
 
 def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+    """Return the tensors of a model folder."""
     path = folder / "model.safetensors"
     try:
         weights = load_file(path)
@@ -86,13 +73,18 @@ def read_weights(folder: Path) -> dict[str, torch.Tensor]:
     return weights
 
 
-def load_pipeline(folder: Path) -> Pipeline:
-    return build_pipeline([_load_member(member) for member in member_folders(folder)])
+def load_pipeline(folder: Path) -> Any:
+    """Return the pipeline of a model folder or an ensemble, on the CPU."""
+    members = [_load_member(member) for member in member_folders(folder)]
+    return members[0][0].parts.pipeline(members).eval()
 
 
-def _load_member(folder: Path) -> tuple[ModelSpec, Network]:
+def _load_member(folder: Path) -> tuple[ModelSpec, nn.Module]:
     spec, weights = ModelSpec.read(folder), read_weights(folder)
-    network = build_network(spec)
+    if isinstance(spec.architecture, CustomNetwork):
+        require_trusted(spec.architecture.config, folder)
+    with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
+        network = build_network(spec)
     try:
         network.load_state_dict(weights)
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""Building timm networks, and feeding them 8-bit pixels."""
+"""Building timm networks from pretrained, local or random weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,12 @@ from typing import Any
 
 import timm
 import torch
-from torch import Tensor, nn
 
-from imaging.config.settings import PLAIN
 from imaging.errors import UserError, some, suggestion
-from imaging.transforms.geometry import box_mean
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialWeights:
     """Where a backbone's first weights come from. By default they are random."""
 
     pretrained: bool = False
@@ -24,7 +21,7 @@ class Start:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `timm.create_model`."""
+        """Keyword arguments for `timm.create_model`."""
         return {"pretrained_cfg_overlay": {"file": self.file, "custom_load": False}} if self.file else {}
 
     @property
@@ -32,12 +29,15 @@ class Start:
         return self.pretrained or bool(self.file)
 
 
-RANDOM = Start()
+RANDOM = InitialWeights()
 
 
-def weights_metadata(backbone: str) -> Any:
-    """timm's record of a backbone: mean, std, licence. Only registered names pass, never hub paths."""
-    if backbone == PLAIN:
+def weights_metadata(backbone: str | None) -> Any:
+    """Return timm's record of a backbone (mean, std, licence), or ImageNet's defaults for None.
+
+    Only registered names pass, never hub paths.
+    """
+    if backbone is None:
         return timm.models.PretrainedCfg()
     if not timm.is_model(backbone):
         names = timm.list_models() + timm.list_pretrained()
@@ -52,8 +52,8 @@ def weights_metadata(backbone: str) -> Any:
 
 
 @contextmanager
-def building(backbone: str, start: Start) -> Iterator[None]:
-    """Turns a failure to get weights into a clear error, never into a random start."""
+def building(backbone: str, start: InitialWeights) -> Iterator[None]:
+    """Turn a failure to get weights into a clear error, never into a random start."""
     if start.file and not Path(start.file).is_file():
         raise UserError(f"model.weights: {start.file} does not exist. Check the path.")
     try:
@@ -77,7 +77,7 @@ def building(backbone: str, start: Start) -> Iterator[None]:
         raise UserError(message) from error
 
 
-def _require_exact_fit(backbone: str, start: Start) -> None:
+def _require_exact_fit(backbone: str, start: InitialWeights) -> None:
     """timm loads leniently once the classifier is cut off: what a file lacks would stay random."""
     first, second = (
         timm.create_model(backbone, pretrained=True, num_classes=0, **start.options).state_dict()
@@ -91,40 +91,3 @@ def _require_exact_fit(backbone: str, start: Start) -> None:
         extra := [name for name in stored if name not in first and name.partition(".")[0] in parts]
     ):
         raise ValueError(f"it also has {some(extra, 2)}")
-
-
-class Normalise(nn.Module):
-    """(batch, 1 or 3, height, width) from 0 to 255, to the three channels that a backbone expects."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, method: str, backbone: str) -> None:
-        super().__init__()
-        self.method = method
-        metadata = weights_metadata(backbone)
-        self.register_buffer("mean", 255 * torch.tensor(metadata.mean).view(1, -1, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor(metadata.std).view(1, -1, 1, 1))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.float()
-        mean = pixels.mean((2, 3), keepdim=True)
-        if self.method == "weights":
-            scaled = (pixels - self.mean) / self.std
-        elif self.method == "contrast":
-            scaled = (pixels - mean) / (pixels.std((1, 2, 3), keepdim=True) + 1e-2)
-        else:
-            scaled = _with_detail(4 * (pixels - mean) / (mean + 4))
-        return scaled.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-
-
-def _with_detail(grey: Tensor) -> Tensor:
-    """Brightness relative to the mean, between two channels that amplify faint texture.
-
-    Outer cumulus cells differ from the medium by a few grey levels, the oocyte by a hundred. The gain
-    is fixed, not set by the image's contrast, so that an empty frame stays flat.
-    """
-    fine, coarse = (
-        torch.asinh(gain * (grey - box_mean(grey, width))) / 2 for width, gain in ((3, 30), (9, 15))
-    )
-    return torch.cat([fine, grey, coarse], 1)

@@ -1,5 +1,6 @@
-"""A timm backbone, pooling, and a head over the fine classes."""
+"""Networks that give a few logits for a whole image: a backbone, pooling and a head."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -7,135 +8,139 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from imaging.config.settings import PLAIN, Architecture, Preprocessing
-from imaging.networks.backbones import RANDOM, Normalise, Start, building, weights_metadata
-from imaging.transforms.geometry import radial_distance, turn
-
-CACHED_PIXELS = 400_000  # a larger batch outgrows the processor's cache, and is slower
+from imaging.networks.backbones import RANDOM, InitialWeights, building, weights_metadata
+from imaging.transforms.geometry import radial_distance
 
 
 class Head(nn.Module):
-    """(batch, features) to (batch, classes) logits."""
+    """Maps (batch, features) to (batch, outputs) logits: standardisation, then a perceptron in `layers`."""
 
     mean: Tensor
     std: Tensor
-    takes_scaled = False  # while it is fitted, since scaling would be most of each step
 
-    def __init__(self, features: int, classes: int, architecture: Architecture) -> None:
+    def __init__(self, features: int, outputs: int, hidden: Sequence[int] = (), dropout: float = 0) -> None:
         super().__init__()
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("std", torch.ones(features))
-        widths = [features, *architecture.hidden]
-        hidden = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
-        self.layers = nn.Sequential(*hidden, nn.Dropout(architecture.dropout), nn.Linear(widths[-1], classes))
+        widths = [features, *hidden]
+        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+        self.layers = nn.Sequential(*layers, nn.Dropout(dropout), nn.Linear(widths[-1], outputs))
 
-    def standardise(self, features: Tensor) -> None:
-        """Sets the scaling from a frozen backbone's features of the training images."""
+    def fit_scaling(self, features: Tensor) -> None:
+        """Set the standardisation from a frozen backbone's (images, features) of the training images."""
         self.mean.copy_(features.mean(0))
         self.std.copy_(features.std(0).clamp(min=1e-3 * float(features.std()) + 1e-12))
 
-    def scale_(self, features: Tensor) -> Tensor:
-        return features.sub_(self.mean).div_(self.std)
+    def standardise(self, features: Tensor) -> Tensor:
+        """Return the input of `layers`."""
+        return (features - self.mean).div_(self.std)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.layers(features if self.takes_scaled else self.scale_(features.clone()))
+        return self.layers(self.standardise(features))
 
 
 class Classifier(nn.Module):
-    """(batch, 1 or 3, size, size) pixels from 0 to 255, to (batch, classes) logits."""
+    """Maps (batch, 3, size, size) normalised images to (batch, outputs) logits.
+
+    Args:
+        backbone: Gives (batch, features), or with `stages` a timm network whose feature maps are pooled here.
+        size: The side of the input, in pixels.
+        outputs: The number of logits. None adds no head, for a backbone that gives logits itself.
+        hidden, dropout: The head's hidden widths, and the dropout before its last layer.
+        stages: None takes the backbone's own pooling. Otherwise `pool_centre` pools these stages, or the
+            last feature map if there are none.
+    """
 
     backbone: Any
-    typical: Tensor  # the mean and spread of the training images' features
+    typical: Tensor  # (2, features): the mean and SD of the training images' features
 
     def __init__(
-        self, architecture: Architecture, preprocessing: Preprocessing, classes: int, start: Start = RANDOM
+        self,
+        backbone: nn.Module,
+        size: int,
+        outputs: int | None = None,
+        hidden: Sequence[int] = (),
+        dropout: float = 0,
+        stages: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
-        self.architecture = architecture
-        name, size = architecture.backbone, preprocessing.size
-        self.normalise = Normalise(preprocessing.normalise, name)
-        options: dict[str, Any] = start.options | (
-            {"img_size": size} if weights_metadata(name).fixed_input_size else {}
-        )
-        with building(name, start):
-            self.backbone = (
-                plain_cnn(architecture)
-                if name == PLAIN
-                else timm.create_model(name, pretrained=start.has_weights, num_classes=0, **options)
-            )
-        with building(name, RANDOM), torch.no_grad():
-            if architecture.pooling == "centre" and hasattr(self.backbone, "prune_intermediate_layers"):
-                last = self.backbone.prune_intermediate_layers([architecture.stage])[0]
-                self.stages = list(range(max(0, last + 1 - architecture.span), last + 1))
-            elif architecture.stage != -1:
-                raise ValueError("model.stage needs model.pooling=centre and a backbone with stages")
-            else:
-                self.stages = []
-            features = self.eval().features(torch.zeros(1, 1, size, size)).shape[1]
-        self.head = Head(features, classes, architecture)
+        self.backbone, self.stages = backbone, stages
+        with torch.no_grad():
+            (features,) = self.eval().features(torch.zeros(1, 3, size, size)).shape[1:]
+        self.head = Head(features, outputs, hidden, dropout) if outputs else nn.Identity()
         self.register_buffer("typical", torch.ones(2, features))
         self.train()
 
-    def features(self, pixels: Tensor) -> Tensor:
-        if torch.compiler.is_exporting() or torch.is_grad_enabled() or self.training or not pixels.is_cpu:
-            return self._features(pixels)
-        return torch.cat([*map(self._features, pixels.split(max(1, CACHED_PIXELS // pixels.shape[2] ** 2)))])
-
-    def _features(self, pixels: Tensor) -> Tensor:
-        images = self.normalise(pixels)
-        if self.architecture.pooling != "centre":
+    def features(self, images: Tensor) -> Tensor:
+        """Return the head's input, shape (batch, features)."""
+        if self.stages is None:
             return self.backbone(images).float()
         if not self.stages:
             return pool_centre(self.backbone.forward_features(images))
         maps = self.backbone.forward_intermediates(
-            images, indices=self.stages, norm=True, stop_early=True, intermediates_only=True
+            images, indices=list(self.stages), norm=True, stop_early=True, intermediates_only=True
         )
         # Only a transformer's stages are of one width. Of other networks, the last alone counts.
         return torch.stack([pool_centre(each) for each in maps if each.shape[1] == maps[-1].shape[1]]).mean(0)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.head(self.features(pixels))
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
 
-    def test_features(self, pixels: Tensor) -> Tensor:
-        """(batch, test views, features)."""
-        views = self.architecture.test_views
-        turned = torch.stack([turn(pixels, view) for view in range(views)], 1)
-        return self.features(turned.flatten(0, 1)).unflatten(0, (-1, views))
-
-    def remember(self, features: Tensor) -> None:
+    def fit_novelty(self, features: Tensor) -> None:
+        """Store the mean and SD of the training images' (images, features)."""
         variance = features.var(0)
         # A feature that barely varies in training must not decide alone.
-        self.typical.copy_(
-            torch.stack([features.mean(0), (variance + 0.05 * variance.mean() + 1e-12).sqrt()])
-        )
+        spread = (variance + 0.05 * variance.mean() + 1e-12).sqrt()
+        self.typical.copy_(torch.stack([features.mean(0), spread]))
 
-    def standardised(self, features: Tensor) -> Tensor:
+    def z_scores(self, features: Tensor) -> Tensor:
+        """Return (batch, features) as z-scores against the training images."""
         return (features - self.typical[0]) / self.typical[1]
 
-    def distance(self, features: Tensor) -> Tensor:
-        """From the training images, where it is about 1."""
-        return self.standardised(features).square().mean(1).sqrt()
+    def novelty(self, features: Tensor) -> Tensor:
+        """Return the RMS z-score of each feature vector, shape (batch,). Training images score about 1."""
+        return self.z_scores(features).square().mean(1).sqrt()
 
 
-def plain_cnn(architecture: Architecture) -> Any:
-    """Blocks of convolutions, each followed by pooling."""
+def timm_backbone(
+    name: str, size: int, stage: int | None = None, span: int = 1, weights: InitialWeights = RANDOM
+) -> tuple[nn.Module, list[int] | None]:
+    """Return a timm network without its classifier, and the `stages` for `Classifier`.
+
+    With a `stage`, the network is cut off after it, and the `span` stages up to it are pooled.
+    """
+    options = weights.options | ({"img_size": size} if weights_metadata(name).fixed_input_size else {})
+    with building(name, weights):
+        backbone: Any = timm.create_model(name, pretrained=weights.has_weights, num_classes=0, **options)
+    if stage is None:
+        return backbone, None
+    if hasattr(backbone, "prune_intermediate_layers"):
+        last = backbone.prune_intermediate_layers([stage])[0]
+        return backbone, list(range(max(0, last + 1 - span), last + 1))
+    if stage != -1:
+        raise ValueError("model.stage needs a backbone with stages")
+    return backbone, []
+
+
+def plain_cnn(
+    widths: Sequence[int], kernels: Sequence[int], depth: int = 1, batch_norm: bool = True, pool: bool = True
+) -> nn.Module:
+    """Return blocks of `depth` convolutions and a max pooling, then global pooling if `pool`, flattened."""
     layers: list[nn.Module] = []
     channels = 3
-    for width, kernel in zip(architecture.widths, architecture.kernels, strict=True):
-        for _ in range(architecture.depth):
+    for width, kernel in zip(widths, kernels, strict=True):
+        for _ in range(depth):
             convolution, channels = nn.Conv2d(channels, width, kernel, padding=kernel // 2), width
             nn.init.kaiming_normal_(convolution.weight)
-            layers += [convolution, *[nn.BatchNorm2d(width)] * architecture.batch_norm, nn.ReLU()]
+            layers += [convolution, *([nn.BatchNorm2d(width)] if batch_norm else []), nn.ReLU()]
         layers.append(nn.MaxPool2d(2))
-    return nn.Sequential(
-        *layers, *[nn.AdaptiveAvgPool2d(1)] * (architecture.pooling == "native"), nn.Flatten()
-    )
+    return nn.Sequential(*layers, *([nn.AdaptiveAvgPool2d(1)] if pool else []), nn.Flatten())
 
 
 def pool_centre(maps: Tensor) -> Tensor:
-    """(batch, channels, height, width) to each channel's mean and spread over the central disc.
+    """Return each channel's mean and SD within a central disc: (batch, C, height, width) to (batch, 2C).
 
-    The disc leaves out debris in the corners, and the spread tells a cavity with an inner cell mass
+    The disc leaves out debris in the corners, and the SD tells a cavity with an inner cell mass
     from an even ball of cells.
     """
     maps = maps.float()

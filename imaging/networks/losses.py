@@ -1,71 +1,62 @@
-"""Losses, each with the score that learning curves show beside it. All work in float32."""
+"""Losses. All compute in float32, whatever the precision of the logits."""
 
 import torch
 from torch import Tensor, nn
 
-from imaging.config.settings import LossSettings
 
+class HierarchicalLoss(nn.Module):
+    """Cross-entropy at two levels of classes, on (batch, fine) logits and (batch,) labels.
 
-class Objective(nn.Module):
-    """Called with outputs and targets, gives their mean loss."""
+    A label below `fine` is a fine class. The label `fine + k` says only that the image is of coarse class k,
+    so it teaches only that level.
 
-    def __init__(self, settings: LossSettings) -> None:
-        super().__init__()
-        self.settings = settings
-
-    def score(self, logits: Tensor, targets: Tensor) -> Tensor:
-        raise NotImplementedError
-
-
-class HierarchicalLoss(Objective):
-    """Cross-entropy on the summed probability of the fine classes that a label allows.
-
-    Logits and targets are (batch, fine). A coarse label allows several, so it teaches only that level.
+    Args:
+        membership: (fine, coarse), 1 where a fine class belongs to a coarse one.
+        fine_weight, coarse_weight: Of the cross-entropy at each level.
+        label_smoothing: The share of the fine label that is spread over all classes.
     """
 
+    allowed: Tensor
     siblings: Tensor
 
-    def __init__(self, settings: LossSettings, membership: Tensor) -> None:
-        super().__init__(settings)
-        self.register_buffer("siblings", (membership @ membership.T).float(), persistent=False)
+    def __init__(
+        self, membership: Tensor, fine_weight: float = 1, coarse_weight: float = 0, label_smoothing: float = 0
+    ) -> None:
+        super().__init__()
+        self.fine_weight, self.coarse_weight, self.smoothing = fine_weight, coarse_weight, label_smoothing
+        allowed = torch.cat([torch.eye(len(membership)), membership.T.float()])
+        self.register_buffer("allowed", allowed > 0, persistent=False)
+        self.register_buffer("siblings", allowed @ (membership @ membership.T).float() > 0, persistent=False)
 
-    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
         log_p = logits.float().log_softmax(1)
-        smoothing = self.settings.label_smoothing
-        fine = (1 - smoothing) * _surprise(log_p, targets) - smoothing * log_p.mean()
-        return self.settings.cross_entropy * fine + self.settings.coarse * _surprise(
-            log_p, targets @ self.siblings
+        fine, coarse = (
+            -log_p.masked_fill(~classes[labels], -torch.inf).logsumexp(1).mean()
+            for classes in (self.allowed, self.siblings)
         )
-
-    def score(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Accuracy."""
-        return targets.gather(1, logits.argmax(1, keepdim=True)).mean()
+        fine = (1 - self.smoothing) * fine - self.smoothing * log_p.mean()
+        return self.fine_weight * fine + self.coarse_weight * coarse
 
 
-def _surprise(log_p: Tensor, allowed: Tensor) -> Tensor:
-    return -log_p.masked_fill(allowed == 0, -torch.inf).logsumexp(1).mean()
+class DiceBCELoss(nn.Module):
+    """Soft Dice loss plus binary cross-entropy, on (batch, channels, height, width) logits and targets.
 
-
-class DiceLoss(Objective):
-    """Soft Dice for each image, plus cross-entropy. Logits and targets are (batch, height, width).
-
-    Unlike a Dice pooled over the batch, it weighs small and large objects alike, and it punishes
-    anything found in an empty frame.
+    Dice is taken for each image. Unlike a Dice pooled over the batch, that weighs small and large objects
+    alike, and it punishes anything found in an empty frame.
     """
+
+    def __init__(self, dice_weight: float = 1, bce_weight: float = 1) -> None:
+        super().__init__()
+        self.dice_weight, self.bce_weight = dice_weight, bce_weight
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
         logits = logits.float()
-        cross_entropy = nn.functional.binary_cross_entropy_with_logits(logits, targets)
-        smoothing = 0.01 * targets[0].numel()  # or a speck in an empty view would outweigh every outline
-        return (
-            self.settings.dice * (1 - _dice(logits.sigmoid(), targets, smoothing))
-            + self.settings.cross_entropy * cross_entropy
-        )
-
-    def score(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Dice."""
-        return _dice((logits > 0).float(), (targets > 0.49).float())
+        # Without smoothing, a speck in an empty view would outweigh every outline.
+        dice = soft_dice(logits.sigmoid(), targets, 0.01 * targets.shape[2] * targets.shape[3])
+        bce = nn.functional.binary_cross_entropy_with_logits(logits, targets)
+        return self.dice_weight * (1 - dice) + self.bce_weight * bce
 
 
-def _dice(found: Tensor, true: Tensor, smoothing: float = 1) -> Tensor:
-    return ((2 * (found * true).sum((1, 2)) + smoothing) / ((found + true).sum((1, 2)) + smoothing)).mean()
+def soft_dice(found: Tensor, true: Tensor, smoothing: float = 1) -> Tensor:
+    """Return the mean Dice of (batch, channels, height, width) maps from 0 to 1, image by image."""
+    return ((2 * (found * true).sum((2, 3)) + smoothing) / ((found + true).sum((2, 3)) + smoothing)).mean()

@@ -1,17 +1,19 @@
 """Reads a data set once, and lists everything that is wrong with it."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imaging.data.copies import matches, originals, spectrum
-from imaging.data.dataset import GROUP_COLUMNS, Dataset, read_dataset
-from imaging.data.images import fingerprint, read_image, stack_flags, to_grey
+from imaging.config.settings import Settings
+from imaging.data.dataset import Dataset, read_dataset
+from imaging.data.duplicates import find_originals, find_seen, signature
+from imaging.data.images import fingerprint, image_info, to_grey
+from imaging.data.patient_hashes import hash_patients, known_patient_rows
 from imaging.data.spill import SpillCache
 from imaging.data.splits import Partition, Splitter, given_split_problems, independent_units
 from imaging.errors import UserError, some
@@ -21,92 +23,123 @@ from imaging.inference.spec import ModelSpec, find_model
 from imaging.memo import Memo
 from imaging.parallel import thread_map
 from imaging.progress import progress
-from imaging.config.settings import Settings
-from imaging.tasks.registry import TASKS, Task
+from imaging.tasks.protocols import Targets
+from imaging.tasks.registry import get_task
+
+if TYPE_CHECKING:
+    from imaging.training.data import TrainingSet
 
 log = logging.getLogger(__name__)
+NO_GROUPS = (
+    "The data has no patient or 'group' column, so splits and intervals are by image. If a patient, embryo "
+    "or complex has several images, the figures are too good. Name such a column with columns.group=NAME."
+)
 
 
 @dataclass
-class Checked:
+class CheckedData:
+    """A data set whose every file has been read. Lists and arrays have an entry for each image."""
+
     dataset: Dataset
-    task: Task
-    loaded: SpillCache  # the small copies that training keeps
+    targets: Targets
+    prepared: SpillCache  # the small copies that training keeps
     stratify_keys: list[Any]
-    fingerprints: list[str]
-    spectra: list[str]
-    originals: np.ndarray  # of each image, the first copy
-    units: np.ndarray  # images that share a number are never split
+    fingerprints: list[str]  # equal only for equal pixels
+    signatures: list[str]  # close for duplicates
+    originals: np.ndarray  # the index of the first duplicate
+    groups: np.ndarray  # images that share a number are never split
     problems: list[str]
     partitions: list[Partition] = field(default_factory=list)
-    inherited: list[str] = field(default_factory=list)  # spectra that `init_from` has seen
+    parent: ModelSpec | None = None  # the model of `init_from`
 
     def describe(self, indices: np.ndarray) -> str:
-        units = len(set(self.units[indices]))
-        grouped = f" in {counted(units, 'group')}" if self.dataset.has(*GROUP_COLUMNS) else ""
-        return f"{counted(len(indices), 'image')}{grouped}: {self.task.describe(indices)}"
+        """Return the counts of these images, their groups and their targets."""
+        groups = (
+            f" in {counted(len(set(self.groups[indices])), 'group')}" if self.dataset.group_columns else ""
+        )
+        return ": ".join(
+            filter(None, [counted(len(indices), "image") + groups, self.targets.describe(indices)])
+        )
 
     def notes(self) -> list[str]:
-        notes = [*filter(None, [self.task.spec.note]), *self.dataset.notes, *self.task.notes()]
-        if not self.dataset.has(*GROUP_COLUMNS):
-            notes.append(
-                "The data has no 'group' column, so splits and intervals are by image. If a patient, embryo "
-                "or complex has several images, the figures are too good."
-            )
+        """Return what a reader of the results should know. It names no file, since it enters model cards."""
+        notes = [*filter(None, [self.targets.spec.note]), *self.dataset.notes, *self.targets.notes()]
+        if not self.dataset.group_columns:
+            notes.append(NO_GROUPS)
         if copies := self.copies():
             notes.append(
                 f"Copies of another image: {len(copies)}. Each stays on its original's side of every split."
             )
-        if stacks := sum(bool(stack_flags(sample.path)) for sample in self.dataset.samples):
-            notes.append(f"Stacks of several planes: {stacks}. The sharpest plane of each is used.")
-        return notes
+        flags = Counter(flag for sample in self.dataset.samples for flag in image_info(sample.path).flags)
+        return notes + [f"Flagged '{flag}': {counted(count, 'image')}." for flag, count in flags.items()]
 
     def copies(self) -> list[tuple[int, int]]:
+        """Return the index of each duplicate, and that of its original."""
         return [(index, first) for index, first in enumerate(self.originals.tolist()) if index != first]
 
     def named_copies(self) -> list[str]:
-        """Apart from the notes, which go into the model card."""
+        """Return a sentence for each duplicate."""
         samples = self.dataset.samples
         return [
             f"{samples[index].name} is the same picture as {samples[first].name}"
-            f"{', but their labels conflict' * self.task.conflict(index, first)}."
+            + (", but their labels conflict." if self.targets.conflict(index, first) else ".")
             for index, first in self.copies()
         ]
 
+    def training_set(self, settings: Settings) -> "TrainingSet":
+        """Return the examples that a network trains on."""
+        return self.targets.spec.parts.training_set(settings, self.targets, self.prepared, self.groups)
+
+    def mark_seen(self, spec: ModelSpec, train: np.ndarray) -> ModelSpec:
+        """Return `spec` with the hashes of these training images and patients, and of its parent's."""
+        images = {self.signatures[index] for index in train}
+        salts = [self.fingerprints[index] for index in train]  # a test image must leave no trace in the model
+        patients = set(hash_patients(self.dataset.grouping, train, salts))
+        if self.parent:
+            images.update(self.parent.training_images)
+            patients.update(self.parent.training_patients)
+        return replace(spec, training_images=sorted(images), training_patients=sorted(patients))
+
 
 def check(data: PathLike, settings: Settings) -> str:
-    """Checks as `cv` would, or as `train` if the data has a `split` column. Gives a summary, or raises."""
-    dataset = read_dataset(Path(data))
+    """Check as `cv` would, or as `train` if the data has a `split` column. Return a summary, or raise."""
+    dataset = read_dataset(Path(data), settings.data_options)
     checked = check_for_training(dataset, settings, not dataset.has("split"), Memo(), keep=False)
-    everything = np.arange(len(dataset.samples))
-    summary = "\n".join(
-        [f"No problems in {data}. {checked.describe(everything)}.", *checked.notes(), *checked.named_copies()]
-    )
-    log.info("%s", summary)
+    counts = checked.describe(np.arange(len(dataset)))
+    lines = [
+        f"No problems in {data}. {counts}.",
+        *checked.notes(),
+        *dataset.file_notes,
+        *checked.named_copies(),
+    ]
+    log.info("%s", summary := "\n".join(lines))
     return summary
 
 
 def check_for_training(
     dataset: Dataset, settings: Settings, cross_validate: bool, memo: Memo, keep: bool = True
-) -> Checked:
+) -> CheckedData:
+    """Return the data with its partitions, or raise a UserError with every problem.
+
+    With `keep`, it holds the small copies that training needs.
+    """
     settings.validate()
-    task = TASKS[settings.task.kind].for_training(settings, dataset)
-    shrinking = replace(task.spec.preprocessing, normalise="")  # the network normalises
-    decoded = memo.get("decoded", (shrinking, keep), lambda: inspect(dataset, task, keep))
-    checked = replace(decoded, task=task, problems=list(decoded.problems))
-    checked.problems += given_split_problems(dataset, checked.originals)
-    checked.problems += _conflicts(checked)
-    splitter = Splitter(
-        dataset, task.strata(checked.stratify_keys), checked.units, settings.split, settings.trainer.val_rounds
-    )
+    kind = get_task(settings.task.kind).targets
+    targets = kind(ModelSpec.of(settings, kind.output(settings, dataset)), dataset)
+    cropping = replace(targets.spec.preprocessing, normalise="")  # normalising comes later
+    decoded = memo.get("decoded", (cropping, keep), lambda: read_all(targets, keep))
+    checked = replace(decoded, targets=targets, problems=list(decoded.problems))
+    checked.problems += given_split_problems(dataset, checked.originals) + _conflicts(checked)
+    strata = _strata(checked.stratify_keys)
+    splitter = Splitter(dataset, strata, checked.groups, settings.split, settings.trainer.val_rounds)
     try:
         checked.partitions = splitter.cross_validation() if cross_validate else splitter.holdout()
-        checked.problems += task.split_problems(checked.partitions)
+        checked.problems += targets.split_problems(checked.partitions)
         if settings.init_from:
-            source = ModelSpec.read(find_model(Path(settings.init_from)))
-            checked.inherited = source.training_spectra
+            checked.parent = ModelSpec.read(find_model(Path(settings.init_from)))
             tested = np.concatenate([partition.test for partition in checked.partitions])
-            checked.problems += already_seen(checked, tested, source, settings.init_from)
+            waiver = None if settings.other_patients else "other_patients=true"
+            checked.problems += already_seen(checked, tested, checked.parent, settings.init_from, waiver)
     except UserError as error:
         checked.problems += error.problems
     if checked.problems:
@@ -114,50 +147,56 @@ def check_for_training(
     return checked
 
 
-def _conflicts(checked: Checked) -> list[str]:
+def _strata(keys: list[Any]) -> np.ndarray:
+    """Floats are cut at their terciles. Other keys are classes."""
+    if not all(isinstance(key, float) for key in keys):
+        return np.array(list(map(str, keys)))
+    values = np.nan_to_num(keys)
+    return np.digitize(values, np.quantile(values, [1 / 3, 2 / 3]))
+
+
+def _conflicts(checked: CheckedData) -> list[str]:
     """Within a group, such a pair may be two frames of a video on either side of a change."""
-    samples = checked.dataset.samples
+    samples, groups = checked.dataset.samples, checked.dataset.grouping.groups
     return [
         f"{samples[index].where}: {samples[index].name} is the same picture as {samples[first].name} "
         f"({samples[first].where}), but their labels conflict. Correct one, or leave it out."
         for index, first in checked.copies()
-        if checked.task.conflict(index, first)
-        and not any(
-            samples[index][key] and samples[index][key] == samples[first][key] for key in GROUP_COLUMNS
-        )
+        if checked.targets.conflict(index, first) and groups[index] != groups[first]
     ]
 
 
-def inspect(dataset: Dataset, task: Task, keep: bool) -> Checked:
-    """Decodes every file. With `keep`, holds on to the small copies that training needs."""
-    samples, problems = dataset.samples, dataset.problems + task.target_problems(dataset)
-
-    def read(index: int) -> tuple[Any, Any, tuple[str, str], list[str]]:
-        sample, marks = samples[index], ("", "")
-        try:
-            pixels = read_image(sample.path)
-            grey = to_grey(pixels)
-            marks = fingerprint(grey), spectrum(grey)
-            target = task.read_target(index, pixels)
-        except UserError as error:
-            return None, task.stratify_key(index, None), marks, [sample.locate(each) for each in error.problems]
-        pixels = pixels if task.spec.preprocessing.colour else grey
-        small = task.shrink(pixels, target) if keep and not problems else None
-        return small, task.stratify_key(index, target), marks, []
-
+def read_all(targets: Targets, keep: bool) -> CheckedData:
+    """Decode every file. With `keep`, hold on to the small copies that training needs."""
+    dataset, samples, spec = targets.dataset, targets.samples, targets.spec
+    problems = dataset.problems + targets.problems()
     spread: Callable = thread_map
-    if keep and not problems:
+    if keep := keep and not problems:
         from imaging.networks.device import parallel_map
 
-        spread = parallel_map
-    loaded, stratify_keys, fingerprints, spectra = SpillCache(), [], [], []
-    for small, stratify_key, marks, found in progress("reading", spread(read, range(len(samples))), len(samples)):
+        spread, prepare = parallel_map, spec.parts.training_set.preparer(spec)
+
+    def read(index: int) -> tuple[Any, Any, str, str, list[str]]:
+        sample, hashes = samples[index], ("", "")
+        try:
+            pixels = sample.read()
+            grey = to_grey(pixels)
+            hashes = fingerprint(grey), signature(grey)
+            target = targets.read(index, pixels)
+        except UserError as error:
+            return None, targets.stratify_key(index, None), *hashes, list(map(sample.locate, error.problems))
+        small = (
+            prepare(pixels if spec.preprocessing.colour else grey, target) if keep and not problems else None
+        )
+        return small, targets.stratify_key(index, target), *hashes, []
+
+    prepared, rows = SpillCache(), []
+    for small, *row, found in progress("reading", spread(read, range(len(samples))), len(samples)):
         problems += found
+        rows.append(row)
         if keep and not problems:
-            loaded.append(small)
-        stratify_keys.append(stratify_key)
-        fingerprints.append(marks[0])
-        spectra.append(marks[1])
+            prepared.append(small)
+    keys, fingerprints, signatures = map(list, zip(*rows, strict=True))
     listings = defaultdict(list)
     for sample in samples:
         listings[sample.path.resolve()].append(sample)
@@ -166,19 +205,36 @@ def inspect(dataset: Dataset, task: Task, keep: bool) -> Checked:
         for first, *repeats in listings.values()
         for repeat in repeats
     ]
-    firsts = originals(spectra, lambda index: read_image(samples[index].path))
-    units = independent_units(dataset, firsts)
-    return Checked(dataset, task, loaded, stratify_keys, fingerprints, spectra, firsts, units, problems)
+    firsts = find_originals(signatures, lambda index: samples[index].read())
+    groups = independent_units(dataset, firsts)
+    return CheckedData(dataset, targets, prepared, keys, fingerprints, signatures, firsts, groups, problems)
 
 
-def already_seen(checked: Checked, tested: np.ndarray, spec: ModelSpec, model: PathLike) -> list[str]:
-    """A problem if the model trained on a test image, or on another image of its group."""
-    known = [index for index, _ in matches(checked.spectra, spec.training_spectra)]
-    seen = np.isin(checked.units, checked.units[known])
-    names = [checked.dataset.samples[index].name for index in tested if seen[index]]
-    if not names:
-        return []
-    return [
-        f"{model} was trained on {len(names)} of the {len(tested)} test images or on their groups "
-        f"({some(names, 3)}), so their scores would flatter it. Leave them out."
-    ]
+def already_seen(
+    checked: CheckedData, tested: np.ndarray, spec: ModelSpec, model: PathLike, waiver: str | None
+) -> list[str]:
+    """Return a problem if the model trained on a test image, or on another image of its group or patient.
+
+    `waiver` is how the user can say that equal ids are other people. With None, they have said so.
+    """
+
+    def names(known: list[int]) -> list[str]:
+        seen = np.isin(checked.groups, checked.groups[known])
+        return [checked.dataset.samples[index].name for index in tested if seen[index]]
+
+    if found := names(
+        find_seen(
+            checked.signatures, lambda index: checked.dataset.samples[index].read(), spec.training_images
+        )
+    ):
+        return [
+            f"{model} was trained on {len(found)} of the {len(tested)} test images or on their groups "
+            f"({some(found, 3)}), so their scores would flatter it. Leave them out."
+        ]
+    if waiver and (found := names(known_patient_rows(checked.dataset.grouping, spec.training_patients))):
+        return [
+            f"{model} was trained on the patients or groups of {len(found)} of the {len(tested)} test images "
+            f"({some(found, 3)}), so their scores would flatter it. Leave them out. If the same ids stand "
+            f"for other people here, as at another clinic, add {waiver}."
+        ]
+    return []

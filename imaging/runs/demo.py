@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
+from imaging.config.settings import Settings
 from imaging.data.synthetic import write_complexes, write_embryos
 from imaging.files import PathLike
-from imaging.runs.outputs import choose_output, claim_output
-from imaging.config.settings import Settings
 from imaging.runs.evaluate import evaluate
 from imaging.runs.export import export
+from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.predict import predict
 from imaging.runs.train import train
 

@@ -16,7 +16,7 @@ UNMEASURED = "The ensemble itself is unmeasured. Score it on new images with ima
 
 
 def ensemble(*models: PathLike, out: PathLike | None = None) -> Path:
-    """Returns a folder that every command takes as a MODEL.
+    """Join `models` into one that averages them, and return its folder, which is a MODEL.
 
     A run that kept its folds stands for those, and a sweep for its finished trials.
     """
@@ -31,15 +31,22 @@ def ensemble(*models: PathLike, out: PathLike | None = None) -> Path:
         )
     first, *_ = specs = list(map(ModelSpec.read, members))
     if problems := [
-        f"{member} and {members[0]} differ in {part}. Join models that agree in it."
+        f"{member} and {members[0]} differ in {'what they predict' if part == 'output' else part}. Join models that agree in it."
         for member, spec in zip(members, specs, strict=True)
-        for part in ("kind", "classes", "preprocessing")
+        for part in ("kind", "output", "preprocessing")
         if getattr(spec, part) != getattr(first, part)
     ]:
         raise UserError(*problems)
-    seen = sorted({digest for spec in specs for digest in spec.training_spectra})
+    seen = sorted({digest for spec in specs for digest in spec.training_images})
+    patients = sorted({digest for spec in specs for digest in spec.training_patients})
     notes = dict.fromkeys(spec.note for spec in specs if spec.note)
-    joined = replace(first, members=len(members), training_spectra=seen, note=" ".join(notes) or None)
+    joined = replace(
+        first,
+        members=len(members),
+        training_images=seen,
+        training_patients=patients,
+        note=" ".join(notes) or None,
+    )
     with claim_output(folder), atomically(folder / "model") as scratch:
         for number, member in enumerate(members, 1):
             (home := scratch / "members" / str(number)).mkdir(parents=True)
@@ -47,9 +54,8 @@ def ensemble(*models: PathLike, out: PathLike | None = None) -> Path:
                 if (member / name).exists():
                     shutil.copy(member / name, home)
         joined.write(scratch)
-        backbones = [spec.architecture.backbone for spec in specs]
         facts = {"Ensemble": f"The mean of {len(members)} models, which trained on {len(seen)} images in all"}
-        write_model_card(scratch, joined, facts, [], [UNMEASURED, *notes], backbones)
+        write_model_card(scratch, facts, [], [UNMEASURED, *notes])
     log.info("%d models joined. Next: imaging predict %s IMAGES", len(members), folder)
     return folder
 

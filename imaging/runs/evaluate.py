@@ -1,85 +1,125 @@
 """Scores a model's predictions on images that it has not trained on."""
 
 import logging
-import shutil
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from imaging.data.dataset import GROUP_COLUMNS, read_dataset
-from imaging.data.splits import blank_cell_problems
+from imaging.data.dataset import Dataset, read_dataset
+from imaging.data.options import DataOptions, data_options
+from imaging.data.patient_hashes import counter_columns
 from imaging.data.tables import column_key
 from imaging.errors import UserError
 from imaging.evaluation.report import Grid, Section, write_report
 from imaging.evaluation.subgroups import subgroup_metrics, subgroup_section
-from imaging.files import PathLike, write_json
+from imaging.files import PathLike, write_bytes, write_json
 from imaging.inference.opening import open_model
+from imaging.inference.spec import ModelSpec
+from imaging.runs.check import CheckedData, already_seen, read_all
 from imaging.runs.outputs import choose_output, claim_output
-from imaging.runs.check import Checked, already_seen, inspect
-from imaging.runs.predict import (
-    flag_counts,
-    predict_rows,
-    raise_unreadable,
-    write_predictions,
-)
-from imaging.tasks.registry import TASKS
-from imaging.tasks.base import Assessment, Row
+from imaging.runs.results import Predictions
+from imaging.tasks.protocols import Assessment
 
 log = logging.getLogger(__name__)
 FEW_UNITS = 10
 COPIES_SHOWN = 30
 
 
-def evaluate(model: PathLike, data: PathLike, out: PathLike | None = None, device: str = "auto") -> Path:
-    """Writes predictions.csv, metrics.json and report.html, and returns their folder."""
+def evaluate(
+    model: PathLike,
+    data: PathLike,
+    out: PathLike | None = None,
+    device: str = "auto",
+    other_patients: bool = False,
+    **reading: Any,
+) -> Path:
+    """Write predictions.csv, metrics.json and report.html, and return their folder.
+
+    Args:
+        model: A model folder, a run folder or an export.
+        data: A labelled table or folder. Images and patients that the model trained on are refused.
+        out: A new or empty folder.
+        device: auto, cpu, cuda, cuda:N or mps.
+        other_patients: Ids that equal a training patient's stand for other people, as at another clinic.
+        reading: `columns` (a dict), `images`, `channel` and `um_per_px`, as the settings of those names.
+    """
     folder = choose_output(out, "evaluate")
-    dataset, loaded = read_dataset(Path(data)), open_model(model, device)
-    checked = inspect(dataset, TASKS[loaded.spec.kind](loaded.spec, dataset.samples), keep=False)
-    everything = np.arange(len(dataset.samples))
-    if (
-        problems := checked.problems
-        + blank_cell_problems(dataset, GROUP_COLUMNS)
-        + already_seen(checked, everything, loaded.spec, model)
-    ):
+    loaded = open_model(model, device)
+    dataset = _read_as_trained(Path(data), data_options(**reading), loaded.spec)
+    checked, everything = (
+        read_all(loaded.spec.parts.targets(loaded.spec, dataset), keep=False),
+        np.arange(len(dataset)),
+    )
+    waiver = None if other_patients else "--other-patients"
+    if problems := checked.problems + already_seen(checked, everything, loaded.spec, model, waiver):
         raise UserError(*problems)
     with claim_output(folder):
-        rows = predict_rows(loaded, checked.task, everything.tolist(), folder)
+        log.info("Predicting on %s", loaded.device)
+        predictions = Predictions(loaded.spec, dataset.samples, folder)
+        predictions.add(everything, loaded.predict_samples(dataset.samples))
         facts = {"Method": f"Evaluation of {model}, with its stored calibration"}
-        write_results(folder, checked, rows, facts, {"method": "evaluation"})
+        notes = [
+            f"'{name}' only counts, so it was not compared with the training patients."
+            for name in counter_columns(dataset.grouping)
+        ]
+        if other_patients or not loaded.spec.training_patients:
+            notes = ["The patients were not compared with those that the model trained on."]
+        write_results(checked, predictions, facts, {"method": "evaluation"}, notes=notes)
         if (config := Path(model, "config.yaml")).is_file():
-            shutil.copy(config, folder)  # so that compare can tell recipes and seeds apart
+            write_bytes(folder / config.name, config.read_bytes())  # so that compare can tell recipes apart
     return folder
 
 
+def _read_as_trained(data: Path, options: DataOptions, spec: ModelSpec) -> Dataset:
+    """Use the columns that were chosen in training, where the table has them and the user chose no others."""
+    roles = [role for role in spec.columns if getattr(options.columns, role) is None]
+    for count in range(len(roles), 0, -1):
+        for chosen in combinations(roles, count):
+            columns = replace(options.columns, **{role: spec.columns[role] for role in chosen})
+            with suppress(UserError):
+                return read_dataset(data, replace(options, columns=columns))
+    return read_dataset(data, options)
+
+
 def write_results(
-    folder: Path,
-    checked: Checked,
-    rows: dict[int, Row],
+    checked: CheckedData,
+    predictions: Predictions,
     facts: dict[str, str],
     details: dict[str, Any],
     sections: Sequence[Section] = (),
     notes: Sequence[str] = (),
 ) -> Assessment:
-    """Scores the rows, and writes predictions.csv, metrics.json and report.html."""
-    raise_unreadable(rows)
-    tested, task = np.array(list(rows)), checked.task
-    assessment = task.assess(rows, checked.units[tested], folder)
-    scored = {
-        index: rows[index]
-        | scores
-        | {"unit": checked.units[index], "fingerprint": checked.fingerprints[index]}
-        for index, scores in zip(rows, assessment.scores, strict=True)
-    }
-    write_predictions(folder, task.samples, scored)
-    by = subgroup_metrics(_subgroup_columns(checked, rows), assessment.measures)
+    """Score the predictions, and write predictions.csv, metrics.json and report.html.
+
+    `facts` are lines of the report on the method, and `details` further entries of metrics.json.
+    """
+    predictions.raise_unreadable()
+    folder, spec, results = predictions.folder, predictions.spec, dict(sorted(predictions.results.items()))
+    tested = np.array(list(results))
+    report = spec.parts.report(spec, checked.dataset.samples, folder)
+    assessment = report.assess(checked.targets, results, checked.groups[tested])
+    scores = assessment.scores or [{}] * len(results)
+    predictions.write(
+        {
+            index: row | {"unit": checked.groups[index], "fingerprint": checked.fingerprints[index]}
+            for index, row in zip(results, scores, strict=True)
+        }
+    )
+    by = (
+        subgroup_metrics(_subgroup_columns(checked, predictions), assessment.measures)
+        if assessment.measures
+        else {}
+    )
     sections = [*[subgroup_section(by, list(assessment.measures))] * bool(by), *sections]
     notes = [*notes, *checked.notes()]
-    if (units := len(set(checked.units[tested]))) < FEW_UNITS:
+    if (units := len(set(checked.groups[tested]))) < FEW_UNITS:
         notes.append(f"The test set has only {units} independent groups or images: the intervals are rough.")
-    classes = {"positive": task.spec.classes.positive} if task.spec.classes else {}
-    about = {"task": task.spec.task, "kind": task.spec.kind, **classes, **details}
+    about = {"task": spec.task, "kind": spec.kind, **details}
     write_json(folder / "metrics.json", {**about, **assessment.metrics, "subgroups": by, "notes": notes})
     facts = {"Data": str(checked.dataset.source), "Scored on": checked.describe(tested), **facts}
     summary = Section("Summary", [Grid(["", "Value (95% interval)"], assessment.headline), *notes])
@@ -88,29 +128,29 @@ def write_results(
         [
             Grid([], list(facts.items())),
             INTERVALS,
-            *flag_counts(rows),
+            *predictions.flag_counts(),
+            *checked.dataset.file_notes,
             *checked.named_copies()[:COPIES_SHOWN],
         ],
     )
-    title = f"{task.spec.task.capitalize()} {details['method']}"
+    title = f"{spec.task.capitalize()} {details['method']}"
     write_report(folder / "report.html", title, [summary, method, *assessment.sections, *sections])
     for name, value in assessment.headline:
         log.info("  %-36s %s", name, value)
-    for note in notes:
+    for note in notes + checked.dataset.file_notes:
         log.info("%s", note)
     log.info("Report: %s", folder / "report.html")
     return assessment
 
 
-def _subgroup_columns(checked: Checked, rows: dict[int, Row]) -> dict[str, list[str]]:
-    samples = checked.dataset.samples
+def _subgroup_columns(checked: CheckedData, predictions: Predictions) -> dict[str, list[str]]:
+    samples, tested = checked.dataset.samples, sorted(predictions.results)
     carried = {
-        header: [samples[index].columns[header] for index in rows]
+        header: [samples[index].columns[header] for index in tested]
         for header in samples[0].columns
-        if not column_key(header).startswith("mask")
-        and column_key(header) not in ("label", "id", *GROUP_COLUMNS)
+        if column_key(header) not in {"id", *checked.dataset.used_columns}
     }
-    return {"fold": [row.get("fold", "") for row in rows.values()]} | carried
+    return {"fold": [predictions.folds.get(index, "") for index in tested]} | carried
 
 
 INTERVALS = (

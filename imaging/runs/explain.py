@@ -1,109 +1,129 @@
-"""Saliency maps, and a map of a classifier's features."""
+"""Saliency maps, and a map of a model's features."""
 
 import logging
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from imaging.data.dataset import Sample, read_inputs
-from imaging.data.images import distinct_names, read_image, write_png
+from imaging.data.dataset import Dataset, read_inputs
+from imaging.data.folders import distinct_names
+from imaging.data.images import write_png
+from imaging.data.options import data_options
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.feature_map import LEAST_IMAGES, beside_heat, embed, map_section
 from imaging.evaluation.report import Gallery, Section, write_report
+from imaging.evaluation.subgroups import subgroups
 from imaging.files import PathLike
 from imaging.inference.opening import is_export, read_spec
-from imaging.inference.results import Classification, classification
-from imaging.inference.spec import find_model
-from imaging.runs.outputs import choose_output, claim_output
+from imaging.inference.spec import ModelSpec, find_model
 from imaging.progress import progress
-from imaging.runs.predict import carry_through
-from imaging.tasks.base import Row
+from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.results import carry_through
 
 log = logging.getLogger(__name__)
+NONE = "none"
 SALIENCY_NOTE = (
-    "Brighter where a small change would move the call most. Each map has its own scale. "
+    "Brighter where a small change would move the prediction most. Each map has its own scale. "
     "It shows where the network looks, not whether it is right."
 )
 
 
 def explain(
-    model: PathLike, *inputs: PathLike, out: PathLike | None = None, maps: int = 20, device: str = "auto"
+    model: PathLike,
+    *inputs: PathLike,
+    out: PathLike | None = None,
+    maps: int = 20,
+    device: str = "auto",
+    **reading: Any,
 ) -> Path:
-    """Writes features.csv, `maps` pictures in saliency/, and report.html. Returns their folder."""
-    folder, samples = choose_output(out, "explain"), read_inputs([Path(source) for source in inputs])
-    if is_export(model) or not (spec := read_spec(model)).classes:
+    """Write features.csv, `maps` pictures in saliency/, and report.html, and return their folder.
+
+    The other arguments are those of `predict`. The model must be a folder, and not a segmenter's.
+    """
+    folder = choose_output(out, "explain")
+    dataset = read_inputs([Path(source) for source in inputs], data_options(**reading))
+    if is_export(model) or (spec := read_spec(model)).parts.model_kind != "classification":
         raise UserError(f"{model} is an export or a segmenter. Give a classifier's folder.")
     if maps < 0:
         raise UserError("--maps cannot be negative.")
-    from imaging.tasks.classification.saliency import saliency
-    from imaging.inference.store import by_image, load_pipeline
-    from imaging.networks.device import Device, parallel_map
-    from imaging.tasks.classification.pipeline import ClassificationPipeline
+    from imaging.inference.pipeline import by_image
+    from imaging.inference.store import load_pipeline
+    from imaging.networks.device import Device
+    from imaging.tasks.image_level.saliency import saliency
     from imaging.transforms.geometry import as_images, as_pixels
 
-    grader, chosen = load_pipeline(find_model(Path(model))).requires_grad_(False), Device.choose(device)
-    assert isinstance(grader, ClassificationPipeline)
-    chosen.place(grader)
-    pictures = []
+    samples, decoder, chosen = dataset.samples, spec.parts.decoder(spec), Device.choose(device)
+    pipeline = chosen.place(load_pipeline(find_model(Path(model))).requires_grad_(False))
 
-    def grade(pixels: np.ndarray) -> tuple[np.ndarray, Classification]:
-        crop, box = grader.cropper(as_images([pixels]).to(chosen.kind))
-        own = grader.features(crop)
-        result = classification(spec, by_image(grader.from_features(own, crop, box))[0])
-        return grader.members[0].standardised(own[0])[0].cpu().numpy(), result
+    def crop(index: int) -> Any:
+        return pipeline.cropper(as_images([samples[index].read()]).to(chosen.torch))
+
+    def predict(index: int) -> tuple[np.ndarray, Any]:
+        crops, boxes = crop(index)
+        own = pipeline.features(crops)
+        result = decoder.decode(by_image(pipeline.from_features(own, crops, boxes))[0])
+        return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), result
+
+    def picture(index: int) -> np.ndarray:
+        crops, _ = crop(index)
+        return beside_heat(as_pixels(crops[0]), saliency(pipeline, crops, results[index]))
 
     with claim_output(folder):
-        run = chosen.predicting(grader, grade)
-        graded = parallel_map(lambda sample: run(read_image(sample.path)), samples)
-        features, results = map(list, zip(*progress("features", graded, len(samples)), strict=True))
-        rows: list[Row] = [
-            {"image": sample.name, "fine": result.fine, "coarse": result.coarse}
-            for sample, result in zip(samples, results, strict=True)
-        ]
-        names = distinct_names([sample.path for sample in samples])
-        for index in progress("saliency", _each_class_in_turn(results)[:maps]):
-            crop, _ = grader.cropper(as_images([read_image(samples[index].path)]).to(chosen.kind))
-            called = spec.classes.coarse.index(results[index].coarse)
-            picture = beside_heat(as_pixels(crop[0]), saliency(grader, crop, called))
+        found = progress(
+            "features", chosen.map(chosen.predicting(predict), range(len(samples))), len(samples)
+        )
+        features, results = map(list, zip(*found, strict=True))
+        summaries = list(map(decoder.summary, results))
+        classes = _as_classes([next(iter(summary.values())) for summary in summaries])
+        rows = [{"image": sample.name, **summary} for sample, summary in zip(samples, summaries, strict=True)]
+        names, pictures = distinct_names([sample.path for sample in samples]), []
+        for index in progress("saliency", _each_class_in_turn(classes)[:maps]):
             rows[index]["saliency"] = f"saliency/{names[index]}.png"
-            write_png(folder / rows[index]["saliency"], picture)
-            pictures.append((picture, _caption(samples[index], results[index])))
+            write_png(folder / rows[index]["saliency"], pixels := chosen.predicting(picture)(index))
+            pictures.append((pixels, f"{names[index]}: {results[index]}\n{'; '.join(results[index].flags)}"))
         overview = Section("Map of features", [f"It needs at least {LEAST_IMAGES} different images."])
         if len(np.unique(features, axis=0)) >= LEAST_IMAGES:
             places = embed(np.array(features))
             for row, (x, y) in zip(rows, places.tolist(), strict=True):
                 row |= {"tsne_1": x, "tsne_2": y}
-            labels = [label or "no label" for label in spec.classes.read_labels(samples)[0]]
-            by_label = {"By label": labels} if set(labels) != {"no label"} else {}
-            overview = map_section(places, by_label | {"By call": [result.fine for result in results]})
+            overview = map_section(places, _by_label(spec, dataset) | {"By prediction": classes})
         write_table(
-            folder / "features.csv",
-            [carry_through(row, sample.columns) for row, sample in zip(rows, samples, strict=True)],
+            folder / "features.csv", list(map(carry_through, rows, (each.columns for each in samples)))
         )
-        overview.parts += filter(None, [spec.note])
-        write_report(
-            folder / "report.html",
-            f"Seeing why: {spec.task}",
-            [overview, Section("Saliency", [SALIENCY_NOTE, Gallery(pictures, 390)])],
-        )
-    log.info("Report: %s", folder / "report.html")
+        overview.parts += [*filter(None, [spec.note]), *dataset.file_notes]
+        sections = [overview, Section("Saliency", [SALIENCY_NOTE, Gallery(pictures, 390)])]
+        write_report(folder / "report.html", f"Explanations: {spec.task}", sections)
+    for line in [*dataset.file_notes, f"Report: {folder / 'report.html'}"]:
+        log.info("%s", line)
     return folder
 
 
-def _each_class_in_turn(results: list[Classification]) -> list[int]:
-    """The first image of each called class, then the second of each…"""
+def _by_label(spec: ModelSpec, dataset: Dataset) -> dict[str, list[str]]:
+    try:
+        targets = spec.parts.targets(spec, dataset)
+    except UserError:
+        return {}  # the images have no labels
+    labels = _as_classes([targets.stratify_key(index, None) for index in range(len(dataset))])
+    return {"By label": labels} if set(labels) != {NONE} else {}
+
+
+def _as_classes(values: list[Any]) -> list[str]:
+    """Numbers are cut at their quartiles."""
+    cells = ["" if value is None or value != value else str(value) for value in values]
+    named = np.array([cell or NONE for cell in cells], object)
+    for name, chosen in subgroups(cells).items():
+        named[chosen & (named != NONE)] = name
+    return named.tolist()
+
+
+def _each_class_in_turn(classes: list[str]) -> list[int]:
+    """The first image of each class, then the second of each…"""
     counts: Counter[str] = Counter()
     turns = []
-    for index, result in enumerate(results):
-        counts[result.fine] += 1
-        turns.append((counts[result.fine], result.fine, index))
+    for index, name in enumerate(classes):
+        counts[name] += 1
+        turns.append((counts[name], name, index))
     return [index for *_, index in sorted(turns)]
-
-
-def _caption(sample: Sample, result: Classification) -> str:
-    calls = (
-        f"{name} (p {result.probabilities[name]:.2f})" for name in dict.fromkeys([result.fine, result.coarse])
-    )
-    return f"{sample.path.name}: called {', '.join(calls)}\n{'; '.join(result.flags)}"

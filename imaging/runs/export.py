@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from imaging.data.dataset import read_inputs
+from imaging.data.dataset import Sample, read_inputs
 from imaging.data.images import to_grey, to_rgb, write_png
 from imaging.errors import UserError
 from imaging.files import PathLike, atomically
 from imaging.inference.model import Model
 from imaging.inference.opening import is_export, open_model
 from imaging.inference.spec import ModelSpec, find_model
-from imaging.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
@@ -23,7 +22,7 @@ TRIAL_SHAPES = [(240, 320), (240, 320), (240, 320), (301, 217), (1944, 2592)]
 
 
 def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLike] = ()) -> Path:
-    """Returns the file: ONNX, or for a name that ends in .zip a bioimage.io package.
+    """Write a model as one file, and return it: ONNX, or for a name that ends in .zip a bioimage.io package.
 
     `check` names images, folders or tables to compare on, besides drawn images.
     """
@@ -35,7 +34,7 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
         raise UserError(f"--out is {path}. Give a file name that ends in .onnx, or in .zip for bioimage.io.")
     if path.exists():
         raise UserError(f"{path} already exists and would be overwritten. Choose another --out.")
-    own = [sample.path for sample in read_inputs(list(map(Path, check)))] if check else []
+    own = read_inputs(list(map(Path, check))).samples if check else []
     if packaged := path.suffix.lower() == ".zip":
         from imaging.inference import bioimage
 
@@ -58,26 +57,26 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
     return path
 
 
-def _draw_trials(spec: ModelSpec, folder: Path) -> list[Path]:
+def _draw_trials(spec: ModelSpec, folder: Path) -> list[Sample]:
     rng, paths = np.random.default_rng(0), []
     for number, shape in enumerate(TRIAL_SHAPES):
-        pixels = to_rgb(TASKS[spec.kind].draw(rng, shape))
+        pixels = to_rgb(spec.parts.draw(rng, shape))
         paths.append(folder / f"drawn-{number}.png")
         write_png(paths[-1], to_grey(pixels) if number % 2 else pixels)
-    return paths
+    return [Sample(path.name, path, path.name) for path in paths]
 
 
-def _compare(trained: Model, exported: Model, images: list[Path]) -> str:
-    task, gaps = TASKS[trained.spec.kind], []
-    for path, expected, found in zip(
-        images, trained.predict_files(images), exported.predict_files(images), strict=True
+def _compare(trained: Model, exported: Model, images: list[Sample]) -> str:
+    decoder, gaps = trained.spec.parts.decoder(trained.spec), []
+    for sample, expected, found in zip(
+        images, trained.predict_samples(images), exported.predict_samples(images), strict=True
     ):
         if isinstance(expected, UserError):
             raise expected
-        gaps.append(task.difference(expected, found))
+        gaps.append(decoder.difference(expected, found))
         if not gaps[-1] <= TOLERANCE:
             raise UserError(
-                f"The export differs from the trained model on {path.name}: {task.difference_name} is "
+                f"The export differs from the trained model on {sample.name}: {decoder.difference_name} is "
                 f"{gaps[-1]:.2g}, over {TOLERANCE}. Nothing was written. Use the model folder."
             )
-    return f"{task.difference_name} is at most {max(gaps):.1g}."
+    return f"{decoder.difference_name} is at most {max(gaps):.1g}."

@@ -2,27 +2,24 @@
 
 import logging
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from imaging.data.dataset import Sample, read_inputs
-from imaging.data.images import stack_flags
+from imaging.data.options import data_options
 from imaging.data.tables import column_key, write_table
 from imaging.errors import UserError
-from imaging.evaluation.report import Grid, Section, counted, write_report
+from imaging.evaluation.report import Section, counted, write_report
 from imaging.files import PathLike
-from imaging.inference.model import Model
 from imaging.inference.opening import open_model
 from imaging.runs.outputs import choose_output, claim_output
-from imaging.tasks.classification.planes import combine_planes, plane_problems
-from imaging.tasks.registry import TASKS, Task
-from imaging.tasks.base import Row
+from imaging.runs.results import Predictions
+from imaging.tasks.image_level.protocols import NO_EMBRYO
 
 log = logging.getLogger(__name__)
 SHOWN = 120
-UNREADABLE = "not read: "
 
 
 def predict(
@@ -32,111 +29,96 @@ def predict(
     rois: bool = False,
     combine: str | None = None,
     device: str = "auto",
+    **reading: Any,
 ) -> Path:
-    """Writes predictions.csv and report.html, and returns their folder.
+    """Write predictions.csv and report.html, and return their folder.
 
-    `combine` names a column that ties an embryo's focal planes together, for combined.csv.
     An image that cannot be read gets a flagged row, and a UserError is raised after the rest are written.
+
+    Args:
+        model: A model folder, a run folder or an export.
+        inputs: Images, folders and tables.
+        out: A new or empty folder.
+        rois: Also write ImageJ outlines, and a table to train on once they are corrected.
+        combine: The column that ties an embryo's focal planes together, for combined.csv.
+        device: auto, cpu, cuda, cuda:N or mps.
+        reading: `columns` (a dict), `images`, `channel` and `um_per_px`, as the settings of those names.
     """
     folder = choose_output(out, "predict")
-    samples = read_inputs([Path(source) for source in inputs])
-    loaded = open_model(model, device)
-    if rois and loaded.spec.classes:
+    dataset = read_inputs([Path(source) for source in inputs], data_options(**reading))
+    samples, loaded = dataset.samples, open_model(model, device)
+    spec, predictions = loaded.spec, Predictions(loaded.spec, samples, folder, rois)
+    if rois and not predictions.decoder.draws_outlines:
         raise UserError(f"{model} is a classifier, which draws no outlines. Leave out --rois.")
-    if combine and (problems := plane_problems(loaded.spec, samples, combine)):
-        raise UserError(*problems)
-    task = TASKS[loaded.spec.kind](loaded.spec, samples)
+    if combine:
+        predictions.decoder.combine([])  # raises for a task that cannot
+        _check_plane_column(samples, combine)
     with claim_output(folder):
-        rows = predict_rows(loaded, task, range(len(samples)), folder, rois)
-        write_predictions(folder, samples, rows)
+        log.info("Predicting on %s", loaded.device)
+        predictions.add(range(len(samples)), loaded.predict_samples(samples))
+        predictions.write()
         if rois:
-            _write_corrections(folder, samples, rows)
+            _write_corrections(predictions)
         if combine:
-            write_table(folder / "combined.csv", combine_planes(loaded.spec, samples, rows, combine))
-            log.info("One call for each %s: %s", combine, folder / "combined.csv")
-        readable = [index for index, row in rows.items() if not row["flag"].startswith(UNREADABLE)]
-        shown = sorted(readable, key=lambda index: not rows[index]["flag"])[:SHOWN]
+            _write_combined(predictions, combine)
+        results = predictions.results
+        shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
         summary = (
-            f"{counted(len(readable), 'image')} predicted by {model}. "
+            f"{counted(len(results), 'image')} predicted by {model}. "
             f"{len(shown)} are pictured, flagged ones first; predictions.csv has all."
         )
         sections = [
-            Section("Summary", [summary, *filter(None, [loaded.spec.note]), *flag_counts(rows)]),
-            *task.overview(rows, shown, folder),
+            Section(
+                "Summary",
+                [summary, *dataset.file_notes, *filter(None, [spec.note]), *predictions.flag_counts()],
+            ),
+            *spec.parts.report(spec, samples, folder).overview(results, shown),
         ]
-        write_report(folder / "report.html", f"Predictions: {loaded.spec.task}", sections)
-    flagged = sum(bool(row["flag"]) for row in rows.values())
+        write_report(folder / "report.html", f"Predictions: {spec.task}", sections)
+    flagged = sum(bool(result.flags) for result in results.values()) + len(predictions.unreadable)
+    for note in dataset.file_notes:
+        log.info("%s", note)
     log.info(
-        "%s predicted, %d flagged: %s", counted(len(readable), "image"), flagged, folder / "predictions.csv"
+        "%s predicted, %d flagged: %s", counted(len(results), "image"), flagged, folder / "predictions.csv"
     )
     log.info("Report: %s", folder / "report.html")
-    raise_unreadable(rows)
+    predictions.raise_unreadable()
     return folder
 
 
-def predict_rows(
-    model: Model, task: Task, indices: Sequence[int], out: Path, rois: bool = False
-) -> dict[int, Row]:
-    log.info("Predicting on %s", model.device)
-    results = model.predict_files([task.samples[index].path for index in indices])
-    return {
-        index: result_row(task, index, result, out, rois)
-        for index, result in zip(indices, results, strict=True)
-    }
+def _check_plane_column(samples: list[Sample], column: str) -> None:
+    if not any(column_key(column) in sample.cells for sample in samples):
+        raise UserError(
+            f"--combine: the input has no column '{column}'. Give a table with one that names each embryo."
+        )
+    if blank := [sample for sample in samples if not sample[column_key(column)]]:
+        raise UserError(*(f"{sample.where}: '{column}' is blank. Name the embryo." for sample in blank))
 
 
-def result_row(task: Task, index: int, result: Any, out: Path, rois: bool = False) -> Row:
-    if isinstance(result, UserError):
-        return task.record(index, None, out, rois) | {"flag": f"{UNREADABLE}{result}"}
-    return task.record(index, result, out, rois) | {
-        "flag": "; ".join(result.flags + stack_flags(task.samples[index].path))
-    }
+def _write_combined(predictions: Predictions, column: str) -> None:
+    """One row for each embryo, from the planes that show it."""
+    planes: dict[str, list] = defaultdict(list)
+    for index, sample in enumerate(predictions.samples):
+        result = predictions.results.get(index)
+        planes[sample[column_key(column)]] += [result] if result and NO_EMBRYO not in result.flags else []
+    rows = []
+    for embryo, results in planes.items():
+        result = predictions.decoder.combine(results)
+        columns = {key: value for key, value in predictions.decoder.columns(result).items() if key != "box"}
+        flag = "; ".join(result.flags) if result else NO_EMBRYO
+        rows.append({"embryo": embryo, "planes": len(results), **columns, "flag": flag})
+    write_table(predictions.folder / "combined.csv", rows)
+    log.info("One prediction for each %s: %s", column, predictions.folder / "combined.csv")
 
 
-def raise_unreadable(rows: dict[int, Row]) -> None:
-    flags = [row["flag"] for row in rows.values()]
-    if problems := [flag.removeprefix(UNREADABLE) for flag in flags if flag.startswith(UNREADABLE)]:
-        raise UserError(*problems)
-
-
-def write_predictions(folder: Path, samples: list[Sample], rows: dict[int, Row]) -> None:
-    table = [
-        carry_through({"image": samples[index].name, **row}, samples[index].columns)
-        for index, row in rows.items()
-    ]
-    write_table(folder / "predictions.csv", table)
-
-
-def carry_through(row: Row, columns: dict[str, str]) -> Row:
-    """Adds the input's other columns. One whose name is taken becomes input_NAME."""
-    row, taken = dict(row), set(map(column_key, row))
-    for header, cell in columns.items():
-        while column_key(header) in taken:
-            header = f"input_{header}"
-        taken.add(column_key(header))
-        row[header] = cell
-    return row
-
-
-def flag_counts(rows: dict[int, Row]) -> list[Grid]:
-    flags = Counter(
-        flag for row in rows.values() for flag in row["flag"].partition(":")[0].split("; ") if flag
-    )
-    return [Grid(["Flag", "Count"], flags.most_common())] if flags else []
-
-
-def _write_corrections(folder: Path, samples: list[Sample], rows: dict[int, Row]) -> None:
+def _write_corrections(predictions: Predictions) -> None:
     """A table to train on once people have corrected the outlines."""
-    table = [
-        {
-            "image": Path(os.path.relpath(samples[index].path.resolve(), folder.resolve())).as_posix(),
-            "mask": row["roi"],
-        }
-        | {
-            header: cell
-            for header, cell in samples[index].columns.items()
-            if not column_key(header).startswith("mask")
-        }
-        for index, row in rows.items()
-    ]
-    write_table(folder / "corrections.csv", table)
+    rows = []
+    for index, sample in enumerate(predictions.samples):
+        image = sample.path.resolve()
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            image = Path(os.path.relpath(image, predictions.folder.resolve()))
+        roi = predictions.decoder.columns(predictions.results.get(index)).get("roi")
+        others = {key: cell for key, cell in sample.columns.items() if not column_key(key).startswith("mask")}
+        rows.append({"image": image.as_posix(), "mask": roi} | others)
+    write_table(predictions.folder / "corrections.csv", rows)

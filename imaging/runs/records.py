@@ -4,21 +4,22 @@ import hashlib
 import html
 import platform
 import re
-from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from imaging.config.instantiate import TARGET
+from imaging.config.settings import Settings
 from imaging.data.dataset import Dataset, Sample
 from imaging.data.tables import write_table
 from imaging.files import write_text
-from imaging.inference.spec import ModelSpec, find_model
-from imaging.runs.outputs import Signature
+from imaging.inference.architectures import backbone_name, network_name
+from imaging.inference.spec import ModelSpec, find_model, member_folders
 from imaging.parallel import thread_map
-from imaging.config.settings import Settings
-from imaging.runs.check import Checked
+from imaging.runs.check import CheckedData
+from imaging.runs.outputs import Signature
 
 PACKAGES = [
     "imaging",
@@ -33,7 +34,7 @@ PACKAGES = [
 
 
 def data_hashes(dataset: Dataset) -> dict[str, str]:
-    """For each image, a hash of its file, its masks and its cells, but not of where the folder is."""
+    """Return a hash for each image: of its file, its masks and its cells, but not of where the folder is."""
 
     def digest(sample: Sample) -> str:
         files = map(file_hash, [sample.path, *sample.masks.values()])
@@ -46,11 +47,12 @@ def data_hashes(dataset: Dataset) -> dict[str, str]:
 
 
 def file_hash(path: Path) -> str:
+    """Return the file's SHA-256, or "" if it does not exist."""
     return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
 def signature(settings: Settings, hashes: dict[str, str]) -> Signature:
-    """All that must be the same for a run to be continued."""
+    """Return all that must be the same for a run to be continued."""
     starts = filter(
         None,
         [
@@ -71,6 +73,7 @@ def signature(settings: Settings, hashes: dict[str, str]) -> Signature:
 def write_config(
     folder: Path, settings: Settings, dataset: Dataset, hashes: dict[str, str], method: str, device: str
 ) -> None:
+    """Write config.yaml: the settings, and under `provenance` the data, the device and the versions."""
     provenance = {
         "data": str(dataset.source),
         "data_sha256": hashlib.sha256(repr(hashes).encode()).hexdigest(),
@@ -82,11 +85,11 @@ def write_config(
     write_text(folder / "config.yaml", settings.as_yaml(provenance=provenance))
 
 
-def write_splits(folder: Path, checked: Checked) -> None:
-    """One row an image, and its role for each model."""
+def write_splits(folder: Path, checked: CheckedData) -> None:
+    """Write splits.csv: a row for each image, with its role for each model."""
     rows = [
         {"image": sample.name, "unit": unit}
-        for sample, unit in zip(checked.dataset.samples, checked.units, strict=True)
+        for sample, unit in zip(checked.dataset.samples, checked.groups, strict=True)
     ]
     for partition in checked.partitions:
         roles = np.full(len(rows), "", object)
@@ -99,43 +102,43 @@ def write_splits(folder: Path, checked: Checked) -> None:
 
 
 def describe_recipe(settings: Settings) -> str:
+    """Return the network and how it was trained, in one line."""
     model, trainer = settings.model, settings.trainer
+    custom = {
+        key: getattr(settings, key).get(TARGET)
+        for key in ("network", "optimizer", "scheduler", "loss_fn", "transform")
+    }
     origins = {
         "another run's weights": settings.init_from,
+        "its own first weights": settings.network,
         "weights from a file": model.weights,
         "pretrained weights": model.pretrained,
         "random weights": True,
     }
     return (
-        f"{model.backbone}, {'frozen with' if model.frozen else 'trained from'} "
+        f"{custom.pop('network') or model.backbone}, {'frozen with' if model.frozen else 'trained from'} "
         f"{next(origin for origin, used in origins.items() if used)}; "
-        f"{model.size} px, {'colour' if model.colour else 'grey'}; {settings.optim.name}, "
+        f"{model.size} px, {'colour' if model.colour else 'grey'}; {custom.pop('optimizer') or settings.optim.name}, "
         f"{trainer.epochs} epochs, the {trainer.keep} kept; "
         f"seed {settings.seed}, split seed {settings.split.seed}"
-    )
+    ) + "".join(f"; {key} {name}" for key, name in custom.items() if name)
 
 
 def write_model_card(
-    folder: Path,
-    spec: ModelSpec,
-    facts: dict[str, str],
-    headline: list[tuple[str, str]],
-    notes: list[str],
-    backbones: Sequence[str] = (),
+    folder: Path, facts: dict[str, str], headline: list[tuple[str, str]], notes: list[str]
 ) -> None:
+    """Write README.md into a model folder, with these `facts`, `headline` figures and limits."""
     from imaging.networks.backbones import weights_metadata
 
-    members = spec.classes.members if spec.classes else {}
-    classes = "; ".join(
-        name if fine == [name] else f"{name} ({', '.join(fine)})" for name, fine in members.items()
-    )
+    spec = ModelSpec.read(folder)
+    networks = [ModelSpec.read(member).architecture for member in member_folders(folder)]
+    licences = {network_name(each): weights_metadata(backbone_name(each)).license for each in networks}
     facts = {
         "Task": spec.kind,
-        **({"Classes": classes} if classes else {}),
+        **spec.parts.report(spec, [], folder).facts(),
         **facts,
         "Backbone and its licence": "; ".join(
-            f"{name}: {weights_metadata(name).license or 'none stated'}"
-            for name in dict.fromkeys(backbones or [spec.architecture.backbone])
+            f"{name}: {terms or 'none stated'}" for name, terms in licences.items()
         ),
     }
     limits = [

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.data.dataset import Dataset, read_dataset
 from imaging.data.splits import Partition
 from imaging.data.tables import write_table
@@ -15,12 +16,10 @@ from imaging.errors import UserError
 from imaging.evaluation.curves import learning_curves
 from imaging.files import PathLike, atomically
 from imaging.memo import Memo
-from imaging.runs.outputs import choose_output, claim_output
 from imaging.progress import progress
-from imaging.config.settings import Settings
-from imaging.runs.check import Checked, check_for_training
+from imaging.runs.check import CheckedData, check_for_training
 from imaging.runs.evaluate import write_results
-from imaging.runs.predict import result_row
+from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.records import (
     data_hashes,
     describe_recipe,
@@ -29,10 +28,11 @@ from imaging.runs.records import (
     write_model_card,
     write_splits,
 )
-from imaging.tasks.base import Row
+from imaging.runs.results import Predictions
+from imaging.tasks.protocols import Row
 
 if TYPE_CHECKING:
-    from imaging.training.learner import Learner, FoldResult
+    from imaging.training.learner import FoldResult, Learner
 
 log = logging.getLogger(__name__)
 Method = Literal["training", "cross-validation", "validation"]
@@ -51,16 +51,18 @@ class Source:
     memo: Memo = field(default_factory=Memo)
 
     @classmethod
-    def read(cls, data: PathLike) -> "Source":
-        dataset = read_dataset(Path(data))
+    def read(cls, data: PathLike, settings: Settings) -> "Source":
+        """List the data set, and hash its files."""
+        dataset = read_dataset(Path(data), settings.data_options)
         return cls(dataset, data_hashes(dataset))
 
 
 def train(
     data: PathLike, settings: Settings, out: PathLike | None = None, method: Method = "training"
 ) -> Path:
-    """Returns the run folder. Continues an unfinished run of the same settings and data."""
-    source = Source.read(data)
+    """Return the run folder. Continues an unfinished run of the same settings and data."""
+    settings.refuse_unused(method)
+    source = Source.read(data, settings)
     folder = choose_output(
         out, default_name(settings, method), {"method": method, **signature(settings, source.hashes)}
     )
@@ -70,7 +72,8 @@ def train(
 
 
 def default_name(settings: Settings, method: Method) -> str:
-    return settings.task.name + "-cv" * (method == "cross-validation")
+    """Return the name of the run's folder under runs/."""
+    return f"{settings.task.name}-cv" if method == "cross-validation" else settings.task.name
 
 
 def run(
@@ -80,74 +83,67 @@ def run(
     method: Method,
     watch: Callable[[list[dict[str, float]]], None] = lambda history: None,
 ) -> None:
-    """Fills a run folder. With the method `validation`, the test images stay closed."""
-    started, continued = source.memo.clock(), (folder / "checkpoints").exists()
+    """Fill a run folder. With the method `validation`, the test images stay closed."""
+    started = source.memo.clock()
     checked = check_for_training(source.dataset, settings, method == "cross-validation", source.memo)
-    log.info("%s", checked.describe(np.arange(len(checked.units))))
+    log.info("%s", checked.describe(np.arange(len(source.dataset))))
     with claim_output(folder, {"method": method, **signature(settings, source.hashes)}):
-        learner = checked.task.learner(settings, checked.loaded, source.memo)
+        spec, continued = checked.targets.spec, (folder / "checkpoints").exists()
+        learner = spec.parts.learner(checked.training_set(settings), source.memo)
         log.info("%s on %s", "Continuing" if continued else "Training", learner.device)
         write_config(folder, settings, source.dataset, source.hashes, method, str(learner.device))
         write_splits(folder, checked)
-        history, losses = [], []
-        rows: dict[int, Row] = {}
+        history, losses, predictions = [], [], Predictions(spec, source.dataset.samples, folder)
         for partition in progress("models", checked.partitions):
-            learnt = learner.learn(partition, folder, watch)
-            history += learnt.history
+            result = learner.learn(partition, folder, watch)
+            history += result.history
             write_table(folder / "history.csv", history)
-            found, scored = _score(checked, learner, learnt, partition, folder, method)
-            losses += found
-            rows |= scored
+            losses += _validate(learner, result, partition, predictions if method == "validation" else None)
+            if method != "validation":
+                predictions.add(partition.test, learner.predict(result.spec, result.network, partition.test))
+                record_fold(predictions, checked, partition)
             if partition is checked.partitions[-1]:
-                _save(folder / "model", checked, learnt, partition)
+                _save(folder / "model", checked, result, partition)
             elif settings.keep_folds:
-                _save(folder / "folds" / partition.slug.removeprefix("fold-"), checked, learnt, partition)
+                _save(folder / "folds" / partition.slug.removeprefix("fold-"), checked, result, partition)
         write_table(folder / "validation.csv", losses)
         seconds = None if continued else round(source.memo.clock() - started, 1)
-        facts = describe_run(checked, settings, method) | {
-            "Device": f"{learner.device}, "
-            + ("in several sittings" if seconds is None else f"{seconds:.0f} s")
-        }
-        conclude(
-            folder,
-            checked,
-            rows,
-            facts,
-            {"method": method, "seconds": seconds},
-            [learning_curves(history, checked.task.score_name)],
-        )
+        duration = "in several sittings" if seconds is None else f"{seconds:.0f} s"
+        facts = describe_run(checked, settings, method) | {"Device": f"{learner.device}, {duration}"}
+        curves = learning_curves(history, spec.parts.report.score_name)
+        conclude(checked, predictions, facts, {"method": method, "seconds": seconds}, [curves])
 
 
-def _score(
-    checked: Checked, learner: "Learner", learnt: "FoldResult", partition: Partition, folder: Path, method: Method
-) -> tuple[list[Row], dict[int, Row]]:
-    """The loss on each validation image, and the rows of predictions.csv."""
-    task, losses, rows = checked.task, [], {}
-    for network, val in learnt.rounds:
-        for index, result in zip(val.tolist(), learner.results(learnt.spec, network, val), strict=True):
+def _validate(
+    learner: "Learner", fold: "FoldResult", partition: Partition, predictions: Predictions | None
+) -> list[Row]:
+    """Return the rows of validation.csv, and add the validation images' results to any `predictions`."""
+    targets, rows = learner.data.targets, []
+    for network, val in fold.validations:
+        for index, result in zip(val.tolist(), learner.predict(fold.spec, network, val), strict=True):
             if isinstance(result, UserError):
                 raise result
-            losses.append(
-                {"model": partition.name, "image": task.samples[index].name, "loss": task.loss(index, result)}
+            rows.append(
+                {
+                    "model": partition.name,
+                    "image": targets.samples[index].name,
+                    "loss": targets.loss(index, result),
+                }
             )
-            if method == "validation":
-                rows[index] = result_row(task, index, result, folder)
-    if method != "validation":
-        results = learner.results(learnt.spec, learnt.network, partition.test)
-        for index, result in zip(partition.test.tolist(), results, strict=True):
-            rows[index] = result_row(task, index, result, folder) | fold_column(checked, partition)
-    return losses, rows
+            if predictions:
+                predictions.add([index], [result])
+    return rows
 
 
-def _save(folder: Path, checked: Checked, learnt: "FoldResult", partition: Partition) -> None:
-    from imaging.inference.store import save_model
+def _save(folder: Path, checked: CheckedData, fold: "FoldResult", partition: Partition) -> None:
+    from imaging.inference.store import write_model
 
-    seen = {checked.spectra[index] for index in partition.train} | set(checked.inherited)
     with atomically(folder) as scratch:
-        save_model(scratch, replace(learnt.spec, training_spectra=sorted(seen)), learnt.network)
+        write_model(scratch, checked.mark_seen(fold.spec, partition.train), fold.network)
 
 
-def describe_run(checked: Checked, settings: Settings, method: Method) -> dict[str, str]:
+def describe_run(checked: CheckedData, settings: Settings, method: Method) -> dict[str, str]:
+    """Return the report's lines on the split, the training data and the recipe."""
     origin = "as the data gives them" if checked.dataset.has("fold") else "stratified"
     splits = {
         "training": "One model, scored on a held-out test set.",
@@ -163,21 +159,21 @@ def describe_run(checked: Checked, settings: Settings, method: Method) -> dict[s
 
 
 def conclude(
-    folder: Path,
-    checked: Checked,
-    rows: dict[int, Row],
+    checked: CheckedData,
+    predictions: Predictions,
     facts: dict[str, str],
     details: dict[str, Any],
     sections: list,
 ) -> None:
-    """Writes the results, and the card of the model that is in the folder."""
-    last, notes = checked.partitions[-1], [NOT_A_TEST] * (details["method"] == "validation")
-    if unused := len(checked.units) - len(last.train) - len(last.test):
+    """Write the results, and the card of the model that is in their folder."""
+    last, notes = checked.partitions[-1], [NOT_A_TEST] if details["method"] == "validation" else []
+    if unused := len(checked.dataset) - len(last.train) - len(last.test):
         notes.append(f"The {unused} images whose split is 'test' were left out. Score them with evaluate.")
-    results = write_results(folder, checked, dict(sorted(rows.items())), facts, details, sections, notes)
-    write_model_card(folder / "model", checked.task.spec, facts, results.headline, notes + checked.notes())
+    results = write_results(checked, predictions, facts, details, sections, notes)
+    write_model_card(predictions.folder / "model", facts, results.headline, notes + checked.notes())
 
 
-def fold_column(checked: Checked, partition: Partition) -> Row:
-    drawn_here = partition.name.startswith("fold ") and not checked.dataset.has("fold")
-    return {"fold": partition.name.removeprefix("fold ")} if drawn_here else {}
+def record_fold(predictions: Predictions, checked: CheckedData, partition: Partition) -> None:
+    """Note the fold of the partition's test images, unless the data has a column that says it."""
+    if partition.name.startswith("fold ") and not checked.dataset.has("fold"):
+        predictions.folds |= dict.fromkeys(partition.test.tolist(), partition.name.removeprefix("fold "))

@@ -8,6 +8,7 @@ from itertools import chain, product
 from typing import Any
 
 from imaging.config.settings import Settings
+from imaging.progress import log_level
 
 Overrides = list[str]
 History = list[dict[str, float]]
@@ -65,20 +66,23 @@ class Search:
     drawn: list[dict[str, Any]] = field(default_factory=list)
 
     def draw(self, earlier: list[tuple[str, float, History]]) -> tuple[Overrides, "TrialPruner"]:
-        """`earlier` has each trial's status, loss and first learning curve."""
+        """Return the next trial's overrides and pruner.
+
+        `earlier` has each trial's status, loss and first learning curve.
+        """
         import optuna
         from optuna.distributions import CategoricalDistribution, FloatDistribution
 
-        logging.getLogger("optuna").setLevel(logging.WARNING)
         choices, intervals = self.plan.choices, self.plan.intervals
         space: dict[str, Any] = {
             str(at): CategoricalDistribution(range(len(axis))) for at, axis in enumerate(choices)
         }
         space |= {each.key: FloatDistribution(each.low, each.high, log=each.log) for each in intervals}
-        study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, seed=len(earlier)),
-            pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3),
-        )
+        with log_level(logging.WARNING, "optuna"):
+            study = optuna.create_study(
+                sampler=optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, seed=len(earlier)),
+                pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=3, n_warmup_steps=3),
+            )
         for parameters, (status, loss, history) in zip(
             self.drawn, earlier if self.adaptive else [], strict=False
         ):

@@ -7,21 +7,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from imaging.config.instantiate import target_names, trust
+from imaging.data.splits import Partition
 from imaging.data.tables import read_table
 from imaging.evaluation.report import Grid, Section, number
-from imaging.files import atomically
+from imaging.files import atomically, write_bytes
 from imaging.inference.opening import open_model
-from imaging.runs.check import Checked, check_for_training
-from imaging.runs.predict import predict_rows
-from imaging.runs.train import Method, Source, conclude, describe_run, fold_column
+from imaging.runs.check import check_for_training
+from imaging.runs.results import Predictions
+from imaging.runs.train import Method, Source, conclude, describe_run, record_fold
 from imaging.sweeps.trials import Trial
-from imaging.tasks.base import Row
+from imaging.tasks.protocols import Row
 
 log = logging.getLogger(__name__)
 
 
 def validation_losses(trials: list[Trial], model: str = "model") -> dict[int, float]:
-    """By trial number, on the validation images that all finished trials have for this model."""
+    """Return each finished trial's mean loss on the validation images that all have for this model."""
     losses = {trial.number: trial.losses()[model] for trial in trials if trial.status == "done"}
     common = [
         image for image in next(iter(losses.values()), {}) if all(image in each for each in losses.values())
@@ -30,7 +32,7 @@ def validation_losses(trials: list[Trial], model: str = "model") -> dict[int, fl
 
 
 def best_trial(trials: list[Trial], model: str = "model") -> Trial:
-    """The first seed of the recipe with the lowest mean loss: a lucky seed is no finding."""
+    """Return the first seed of the recipe with the lowest mean loss: a lucky seed is no finding."""
     losses, seeds = validation_losses(trials, model), defaultdict(list)
     for trial in trials:
         if trial.number in losses:
@@ -39,6 +41,7 @@ def best_trial(trials: list[Trial], model: str = "model") -> Trial:
 
 
 def trial_rows(trials: list[Trial]) -> list[Row]:
+    """Return the rows of trials.csv."""
     losses = validation_losses(trials)
     return [
         {
@@ -53,7 +56,7 @@ def trial_rows(trials: list[Trial]) -> list[Row]:
 
 
 def report_choice(source: Source, trials: list[Trial], folder: Path, method: Method) -> None:
-    """Makes the sweep's folder a run folder of the winner."""
+    """Make the sweep's folder a run folder of the winner."""
     winner = best_trial(trials)
     assert winner.settings
     log.info("Chosen: trial %d, %s", winner.number, " ".join(winner.words))
@@ -61,25 +64,31 @@ def report_choice(source: Source, trials: list[Trial], folder: Path, method: Met
     with atomically(folder / "model") as scratch:
         shutil.copytree(winner.folder / "model", scratch)
     for name in ("config.yaml", "splits.csv", "history.csv"):
-        shutil.copy(winner.folder / name, folder)
+        write_bytes(folder / name, (winner.folder / name).read_bytes())
     facts = describe_run(checked, winner.settings, method)
     facts["Chosen"] = (
-        f"Trial {winner.number} of {len(trials)}, by {checked.task.loss_name} on validation images."
+        f"Trial {winner.number} of {len(trials)}, by {checked.targets.loss_name} on validation images."
     )
     table = [
         [*list(row.values())[:3], number(row["validation_loss"], 4), row["cause"]]
         for row in trial_rows(trials)
     ]
     section = Section(
-        "Trials", [Grid(["Trial", "Status", "Settings", f"Validation {checked.task.loss_name}", ""], table)]
+        "Trials",
+        [Grid(["Trial", "Status", "Settings", f"Validation {checked.targets.loss_name}", ""], table)],
     )
     details: dict[str, Any] = {"method": method, "seconds": None, "trial": winner.number}
+    predictions = Predictions(checked.targets.spec, source.dataset.samples, folder)
     if method == "training":
-        model = open_model(folder, winner.settings.trainer.device)
-        rows = predict_rows(model, checked.task, checked.partitions[0].test.tolist(), folder)
+        with trust(*target_names(winner.settings.network)):  # the user has just named it
+            model = open_model(folder, winner.settings.trainer.device)
+        test = checked.partitions[0].test
+        predictions.add(test, model.predict_samples([source.dataset.samples[index] for index in test]))
     else:
         chosen = {each.name: best_trial(trials, each.name) for each in checked.partitions[:-1]}
-        rows = _nested_rows(checked, chosen, folder)
+        for partition in checked.partitions[:-1]:
+            _copy_predictions(chosen[partition.name], partition, predictions)
+            record_fold(predictions, checked, partition)
         details["trial_by_fold"] = {name: trial.number for name, trial in chosen.items()}
         facts["Corrected for choosing"] = (
             "Nested cross-validation: each fold is predicted by the trial that its validation images chose, "
@@ -87,18 +96,14 @@ def report_choice(source: Source, trials: list[Trial], folder: Path, method: Met
             + ". The best out-of-fold figure of any trial is flattered by being picked; these are not."
         )
         log.info("Corrected for choosing, by nested cross-validation:")
-    conclude(folder, checked, rows, facts, details, [section])
+    conclude(checked, predictions, facts, details, [section])
 
 
-def _nested_rows(checked: Checked, chosen: dict[str, Trial], folder: Path) -> dict[int, Row]:
-    rows, task = {}, checked.task
-    for partition in checked.partitions[:-1]:
-        trial = chosen[partition.name]
-        stored = {
-            row["image"]: row.cells for row in read_table(trial.folder / "predictions.csv", ["image"]).rows
-        }
-        for index in partition.test.tolist():
-            cells = stored[task.samples[index].name]
-            row = task.restore(index, cells, trial.folder, folder)
-            rows[index] = row | {"flag": cells["flag"]} | fold_column(checked, partition)
-    return rows
+def _copy_predictions(trial: Trial, partition: Partition, predictions: Predictions) -> None:
+    """Take the results of the partition's test images from a finished trial, with their files."""
+    stored = {row["image"]: row.cells for row in read_table(trial.folder / "predictions.csv", ["image"]).rows}
+    for index in partition.test.tolist():
+        cells, decoder = stored[predictions.samples[index].name], predictions.decoder
+        predictions.results[index] = decoder.parse(cells, cells["flag"].split("; ") if cells["flag"] else [])
+        for name in filter(None, map(cells.get, decoder.file_columns)):
+            write_bytes(predictions.folder / name, (trial.folder / name).read_bytes())

@@ -20,14 +20,20 @@ log = logging.getLogger(__name__)
 
 
 def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Method = "training") -> Path:
-    """Returns the sweep's folder. Continues an unfinished sweep of the same settings and data."""
-    composed = [(words, _compose(plan, words)) for words in plan.grid()]
+    """Return the sweep's folder. Continues an unfinished sweep of the same settings and data."""
+    composed = [(words, _compose(plan, words, method)) for words in plan.grid()]
     valid = {number: each for number, (_, each) in enumerate(composed, 1) if isinstance(each, Settings)}
     if not valid:
         raise UserError(*dict.fromkeys(str(error) for _, error in composed))
-    first, source = next(iter(valid.values())), Source.read(data)
-    if any((each.task, each.split) != (first.task, first.split) for each in valid.values()):
-        raise UserError("All trials share one task and one split. Vary task and split.* in separate runs.")
+    first = next(iter(valid.values()))
+    source = Source.read(data, first)
+    if any(
+        (each.task, each.split, each.data_options) != (first.task, first.split, first.data_options)
+        for each in valid.values()
+    ):
+        raise UserError(
+            "All trials share one task, data set and split. Vary task, columns.* and split.* by run."
+        )
     marks = {"method": method, "the sweep": repr([[words for words, _ in composed], plan.intervals])}
     marks |= _signature(valid, source)
     folder = choose_output(out, f"{default_name(first, method)}-sweep", marks)
@@ -50,13 +56,13 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
             trials.append(trial)
             return trial
 
-        def attempt(batch: list[Trial], judge: TrialPruner | None = None) -> None:
+        def attempt(batch: list[Trial], pruner: TrialPruner | None = None) -> None:
             waiting = [trial for trial in batch if trial.status == "waiting"]
             if not plan.launch:
                 for trial in waiting:
-                    trial.run(source, each_method, judge)
+                    trial.run(source, each_method, pruner)
             elif waiting:
-                plan.launch(folder, [partial(_job, data, trial, each_method, judge) for trial in waiting])
+                plan.launch(folder, [partial(_job, data, trial, each_method, pruner) for trial in waiting])
                 if lost := [trial.number for trial in waiting if trial.status == "waiting"]:
                     log.info("The jobs of trials %s ended early. See %s.", lost, folder / "jobs")
                     for trial in waiting:
@@ -83,10 +89,10 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
             search = Search(plan, adaptive=method == "training")
             for _ in range(plan.trials):
                 losses = validation_losses(trials)
-                words, judge = search.draw(
+                words, pruner = search.draw(
                     [(each.status, losses.get(each.number, 0), each.curve()) for each in trials]
                 )
-                attempt([add(words, _compose(plan, words))], judge)
+                attempt([add(words, _compose(plan, words, method))], pruner)
         else:
             every = [add(words, settings) for words, settings in composed]
             for batch in [every] if plan.launch else [[trial] for trial in every]:
@@ -103,9 +109,11 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
     return folder
 
 
-def _compose(plan: Plan, words: Overrides) -> Settings | UserError:
+def _compose(plan: Plan, words: Overrides, method: Method) -> Settings | UserError:
     try:
-        return plan.compose(words)
+        settings = plan.compose(words)
+        settings.refuse_unused(method)
+        return settings
     except UserError as error:
         return error
 
@@ -121,5 +129,6 @@ def _signature(valid: dict[int, Settings], source: Source) -> Signature:
     }
 
 
-def _job(data: PathLike, trial: Trial, method: Method, judge: TrialPruner | None) -> None:
-    trial.run(Source.read(data), method, judge)
+def _job(data: PathLike, trial: Trial, method: Method, pruner: TrialPruner | None) -> None:
+    assert trial.settings
+    trial.run(Source.read(data, trial.settings), method, pruner)

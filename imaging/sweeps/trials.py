@@ -66,7 +66,7 @@ class Trial:
             losses.setdefault(row["model"], {})[row["image"]] = float(row["loss"])
         return losses
 
-    def run(self, source: Source, method: Method, judge: TrialPruner | None = None) -> None:
+    def run(self, source: Source, method: Method, pruner: TrialPruner | None = None) -> None:
         settings = self.settings
         assert settings
         try:
@@ -76,7 +76,7 @@ class Trial:
                     settings,
                     self.folder,
                     method,
-                    lambda history: judge(history, settings.trainer.epochs) if judge else None,
+                    lambda history: pruner(history, settings.trainer.epochs) if pruner else None,
                 )
         except Pruned:
             self.stop("pruned")
@@ -103,9 +103,9 @@ def _quietly() -> Iterator[None]:
 @contextmanager
 def _memory_cap(settings: Settings) -> Iterator[None]:
     """Linux would kill the whole sweep for one greedy trial. Under a cap, its allocation fails instead."""
-    import torch
+    from imaging.networks.device import Device
 
-    if sys.platform != "linux" or (settings.trainer.device != "cpu" and torch.cuda.is_available()):
+    if sys.platform != "linux" or Device.choose(settings.trainer.device).kind != "cpu":
         yield  # CUDA reserves far more address space than it uses
         return
     import resource

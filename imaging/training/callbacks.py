@@ -1,4 +1,4 @@
-"""What happens between batches and epochs."""
+"""The callbacks of `train` and `cv`."""
 
 import math
 import time
@@ -6,22 +6,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 from tqdm import tqdm
 
 from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import atomically
-from imaging.training.module import TrainingModule
 
 History = list[dict[str, float]]
 SAVING_SHARE = 0.02  # of the time, at most
 
 
-class Epochs(Callback):
-    """Seeds and records each epoch, keeps the best weights, and stops when patience runs out."""
+class RecordHistory(Callback):
+    """Seeds each epoch, records what the module logged in it, and holds the best epoch's weights."""
 
     def __init__(self, settings: Settings, watch: Callable[[History], None]) -> None:
         self.settings, self.watch = settings, watch
@@ -29,30 +27,37 @@ class Epochs(Callback):
         self.best_weights: dict[str, torch.Tensor] = {}
 
     @property
-    def kept_epoch(self) -> int:
-        if self.settings.trainer.keep == "best" and "val_loss" in self.history[0]:
-            return int(np.argmin([row["val_loss"] for row in self.history])) + 1
-        return len(self.history)
+    def best_epoch(self) -> int | None:
+        """The epoch with the lowest validation loss, counting from 1, if that is the one to keep."""
+        rows = [row for row in self.history if "val_loss" in row and self.settings.trainer.keep == "best"]
+        return int(min(rows, key=lambda row: row["val_loss"])["epoch"]) if rows else None
 
-    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.started = time.monotonic()
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        self.started, self.sides = time.monotonic(), ["train"]
         # Dropout then draws the same in a continued run as in an unbroken one.
         torch.manual_seed(self.settings.seed * 1_000_003 + trainer.current_epoch)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, TrainingModule)
-        epoch, means = trainer.current_epoch + 1, module.take_means()
-        if not all(map(math.isfinite, means.values())):
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        self.sides = ["train"] if trainer.sanity_checking else ["val", "train"]
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        epoch, logged = trainer.current_epoch + 1, trainer.callback_metrics
+        row = {
+            f"{side}_{column}": float(logged[f"{side}/{name}"])
+            for side in sorted(self.sides)
+            for column, name in (("loss", "loss"), ("score", module.score))
+        }
+        if not all(map(math.isfinite, row.values())):
             raise UserError(
                 f"The loss stopped being a number in epoch {epoch}: training diverged. "
                 f"Lower optim.lr (now {self.settings.optim.lr:g}), or set trainer.precision=full."
             )
-        self.history.append({"epoch": epoch, **means})
-        for logger in trainer.loggers:
-            logger.log_metrics(means | {"seconds": time.monotonic() - self.started}, epoch)
-        if self.kept_epoch == epoch and self.settings.trainer.keep == "best":
-            self.best_weights = {name: value.clone() for name, value in module.network.state_dict().items()}
-        trainer.should_stop = 0 < self.settings.trainer.patience <= epoch - self.kept_epoch
+        self.history.append({"epoch": epoch, **row})
+        if trainer.loggers:
+            module.log("seconds", time.monotonic() - self.started)
+        if self.best_epoch == epoch:
+            weights = module.network.state_dict()
+            self.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         self.watch(self.history)
 
     def state_dict(self) -> dict[str, Any]:
@@ -63,12 +68,15 @@ class Epochs(Callback):
 
 
 class SaveProgress(Callback):
-    """Saves all that continuing needs after each epoch, or after several where saving is slow beside them."""
+    """Saves all that continuing needs after each epoch, or after several where saving is slow beside them.
+
+    ModelCheckpoint's time interval would save within an epoch, from where a run cannot repeat exactly.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.due = path, 0.0
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         started = time.monotonic()
         if (
             started >= self.due
@@ -80,11 +88,13 @@ class SaveProgress(Callback):
             self.due = started + (time.monotonic() - started) / SAVING_SHARE
 
 
-class Advance(Callback):
+class AdvanceBar(Callback):
+    """Counts batches on a progress bar."""
+
     def __init__(self, bar: tqdm) -> None:
         self.bar = bar
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.bar.n = self.bar.last_print_n = self.bar.initial = trainer.global_step
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:

@@ -1,4 +1,4 @@
-"""One training run of one network."""
+"""One training run of one Lightning module."""
 
 import gc
 import inspect
@@ -13,23 +13,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 from lightning.pytorch import loggers as lightning_loggers
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
-from torch import nn
 
+from imaging.config.instantiate import TARGET, instantiate
 from imaging.config.settings import Settings
-from imaging.errors import UserError
-from imaging.files import atomically
-from imaging.networks.device import Device
-from imaging.networks.losses import Objective
-from imaging.progress import progress
-from imaging.training.callbacks import Advance, Epochs, History, SaveProgress
-from imaging.training.data import DataModule, Examples
-from imaging.training.module import TrainingModule
+from imaging.errors import RetryError, UserError
+from imaging.files import record_written, write_bytes
+from imaging.networks.device import Device, is_out_of_memory
+from imaging.progress import log_level, progress
+from imaging.training.callbacks import AdvanceBar, History, RecordHistory, SaveProgress
+from imaging.training.data import ThreadedLoader
+from imaging.training.module import BaseModule
 
 WORTH_COLLECTING = 20 * 2**20
 PRECISIONS: dict[torch.dtype, Any] = {
@@ -40,88 +40,115 @@ PRECISIONS: dict[torch.dtype, Any] = {
 
 
 @dataclass
-class Lesson:
-    """A network, and what it is to learn from."""
+class Fit:
+    """A module, and what it is to learn from. `val` may be empty."""
 
-    network: nn.Module
-    objective: Objective
-    train: Examples
-    val: Examples
-    images: int
+    module: BaseModule
+    train: ThreadedLoader
+    val: ThreadedLoader
     device: Device
+    settings: Settings
 
+    def run(
+        self, epochs: int, folder: Path, name: str, watch: Callable[[History], None]
+    ) -> tuple[History, int]:
+        """Train the module's network in place, and return its history and the epoch that was kept.
 
-@dataclass
-class Trained:
-    network: nn.Module
-    history: History
-    kept_epoch: int
-
-
-def fit(
-    lesson: Lesson, settings: Settings, epochs: int, run: Path, name: str, watch: Callable[[History], None]
-) -> Trained:
-    """Trains for `epochs`, which may stop short of the schedule's `trainer.epochs`.
-
-    Continues from what an earlier call of this `name` left in the `run` folder. `watch` sees each epoch.
-    """
-    network, done = lesson.network, run / "checkpoints" / f"{name}.pt"
-    if done.exists():
-        result = torch.load(done, "cpu", weights_only=True)
+        Args:
+            epochs: May stop short of the schedule's `trainer.epochs`.
+            folder: The run's. Training continues from what an earlier call of this `name` left there.
+            name: Of this fit's checkpoints and logs.
+            watch: Sees the history after each epoch.
+        """
+        network, done = self.module.network, folder / "checkpoints" / f"{name}.pt"
+        if done.exists():
+            result = torch.load(done, "cpu", weights_only=True)
+            watch(result["history"])
+        else:
+            record, checkpoint = RecordHistory(self.settings, watch), done.with_suffix(".ckpt")
+            try:
+                self._train(epochs, record, checkpoint, folder / "logs")
+            finally:
+                record_written(folder / "logs")
+            network.zero_grad()
+            if sum(parameter.nbytes for parameter in network.parameters()) > WORTH_COLLECTING:
+                self.module.trainer = None  # type: ignore[assignment]
+                gc.collect()  # the trainer and the optimiser's state hold on to each other
+            weights, kept = (
+                record.best_weights or network.state_dict(),
+                record.best_epoch or len(record.history),
+            )
+            result = {"weights": weights, "history": record.history, "kept_epoch": kept}
+            torch.save(result, content := io.BytesIO())  # torch would hide a full disk behind a RuntimeError
+            write_bytes(done, content.getvalue())
+            checkpoint.unlink(missing_ok=True)
         network.load_state_dict(result["weights"])
-        lesson.device.place(network)
-        watch(result["history"])
-        return Trained(network.eval(), result["history"], result["kept_epoch"])
-    record, checkpoint = Epochs(settings, watch), done.with_suffix(".ckpt")
-    _train(lesson, settings, epochs, record, checkpoint, _loggers(settings, run / "logs", name))
-    if sum(parameter.nbytes for parameter in network.parameters()) > WORTH_COLLECTING:
-        gc.collect()  # the trainer and the optimiser's state hold on to each other
-    if record.best_weights:
-        network.load_state_dict(record.best_weights)
-    network.zero_grad()
-    content = io.BytesIO()  # torch would hide a full disk behind a RuntimeError
-    torch.save(
-        {"weights": network.state_dict(), "history": record.history, "kept_epoch": record.kept_epoch}, content
-    )
-    with atomically(done) as scratch:
-        scratch.write_bytes(content.getbuffer())
-    checkpoint.unlink(missing_ok=True)
-    return Trained(network.eval(), record.history, record.kept_epoch)
+        network.eval()
+        return result["history"], result["kept_epoch"]
 
+    def _train(self, epochs: int, record: RecordHistory, checkpoint: Path, logs: Path) -> None:
+        settings, device, name = self.settings, self.device, checkpoint.stem
+        callbacks = self._callbacks()
+        # Last, to save the others' state. L-BFGS is done sooner than its state is saved.
+        saving = [] if settings.full_batch else [SaveProgress(checkpoint)]
+        device.place(self.module.network)
+        with (
+            progress(name, total=len(self.train) * epochs) as bar,
+            device.training(),
+            _quiet_lightning(),
+            _honest_exits(),
+        ):
+            options: dict[str, Any] = {
+                "precision": PRECISIONS[device.dtype],
+                "num_sanity_val_steps": 0,
+                "default_root_dir": logs / name,
+                "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
+                "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
+                "enable_model_summary": any(isinstance(each, ModelSummary) for each in callbacks),
+                **instantiate(settings.lightning, "lightning"),
+                **({} if len(self.val) else {"limit_val_batches": 0}),
+            }
+            if unknown := options.keys() - inspect.signature(Trainer).parameters.keys():
+                raise UserError(f"lightning.{min(unknown)}: Lightning's Trainer has no such argument.")
+            Trainer(
+                accelerator=device.kind,
+                devices=1 if device.index is None else [device.index],
+                plugins=[LightningEnvironment()],  # one process, even inside a Slurm or MPI job
+                max_epochs=epochs,
+                callbacks=[AdvanceBar(bar), record, *callbacks, *saving],
+                logger=_loggers(settings, logs, name) or False,
+                **options,
+            ).fit(
+                self.module,
+                self.train,
+                self.val,
+                ckpt_path=checkpoint if checkpoint.exists() else None,
+                weights_only=True,
+            )
 
-def _train(
-    lesson: Lesson, settings: Settings, epochs: int, record: Epochs, checkpoint: Path, loggers: list[Logger]
-) -> None:
-    device, options, whole = lesson.device, settings.trainer, settings.optim.name == "lbfgs"
-    batch_size = max(2, len(lesson.train.keys)) if whole else options.batch_size
-    data = DataModule(
-        lesson.train, lesson.val, batch_size, settings.seed, options.workers, device.kind == "cuda"
-    )
-    steps = len(data.train_requests)
-    device.place(lesson.network.train())
-    module = TrainingModule(lesson.network, lesson.objective, settings, lesson.images, steps)
-    with progress(checkpoint.stem, total=steps * epochs) as bar, _quiet_lightning(), _honest_exits():
-        Trainer(
-            accelerator=device.kind,
-            devices=1,
-            precision=PRECISIONS[device.dtype],
-            plugins=[LightningEnvironment()],  # one process, even inside a Slurm or MPI job
-            max_epochs=epochs,
-            limit_val_batches=None if len(lesson.val.keys) else 0,
-            num_sanity_val_steps=0,
-            # L-BFGS is done sooner than its state is saved.
-            callbacks=[Advance(bar), record, *([] if whole else [SaveProgress(checkpoint)])],
-            logger=loggers or False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-            benchmark=device.kind == "cuda",
-        ).fit(module, data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+    def _callbacks(self) -> list[Callback]:
+        settings = self.settings
+        callbacks = [instantiate(config, f"callbacks.{key}") for key, config in settings.callbacks.items()]
+        if settings.trainer.patience:
+            callbacks.append(
+                EarlyStopping(
+                    self.module.monitor, patience=settings.trainer.patience, check_on_train_epoch_end=True
+                )
+            )
+        # A refit has no validation images to monitor.
+        return [
+            each
+            for each in callbacks
+            if len(self.val) or not str(getattr(each, "monitor", "")).startswith("val/")
+        ]
 
 
 def _loggers(settings: Settings, folder: Path, name: str) -> list[Logger]:
     loggers = []
     for kind, options in settings.loggers.items():
+        if TARGET in options:
+            loggers.append(instantiate(options, f"loggers.{kind}"))
+            continue
         if kind not in lightning_loggers.__all__:
             raise UserError(
                 f"loggers: Lightning has no {kind}. It has {', '.join(lightning_loggers.__all__)}."
@@ -141,6 +168,35 @@ def _loggers(settings: Settings, folder: Path, name: str) -> list[Logger]:
 
 
 @contextmanager
+def clear_errors(settings: Settings, device: Device) -> Iterator[None]:
+    """Turn Lightning's refusals and a lack of memory into a UserError with advice."""
+    try:
+        yield
+    except MisconfigurationException as error:
+        raise UserError(f"Lightning refuses these settings: {error}") from error
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise _out_of_memory(settings, device) from None
+
+
+def _out_of_memory(settings: Settings, device: Device) -> UserError:
+    """Return the advice for a run that ran out of memory. The advised command may use the same folder."""
+    batch = settings.trainer.batch_size
+    if batch > 2 and not settings.model.frozen:
+        advice = f"trainer.batch_size={max(2, batch // 2)}"
+    else:
+        advice = "a smaller model.size or network" + (
+            ", or trainer.device=cpu" if device.kind != "cpu" else ""
+        )
+    return RetryError(
+        f"Training ran out of memory on {device}. Close other programs that use it, or repeat the command, "
+        f"with the same --out if you like, and add {advice}",
+        may_change=["trainer.", "model.", "lightning", "network", "augment.views"],
+    )
+
+
+@contextmanager
 def _honest_exits() -> Iterator[None]:
     """Lightning ends with status 0 on SIGTERM. On Ctrl-C it exits, and ignores the key from then on."""
     handler = signal.getsignal(signal.SIGINT)
@@ -157,16 +213,8 @@ def _honest_exits() -> Iterator[None]:
 
 @contextmanager
 def _quiet_lightning() -> Iterator[None]:
-    """Hides its banners, and advice on choices that are deliberate here."""
-    loggers = [logging.getLogger(f"lightning.{part}") for part in ("pytorch", "fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", ".*(LeafSpec|GPU available but not used).*")
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+    """Hide its banners, and advice on choices that are deliberate here."""
+    with log_level(logging.WARNING, "lightning.pytorch", "lightning.fabric"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", ".*(LeafSpec|GPU available but not used).*")
+        yield

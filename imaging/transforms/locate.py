@@ -1,11 +1,10 @@
-"""From a frame to a classifier's input: finds the embryo, without training, and cuts it out."""
+"""Finds the embryo in a frame by its texture, without training, and crops it."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, conv2d, pad
 
-from imaging.config.settings import Preprocessing
 from imaging.transforms.geometry import (
     box_mean,
     crop_resize,
@@ -25,16 +24,22 @@ MARGIN = 1.15  # keeps the zona, which has little texture
 
 
 class EmbryoCropper(nn.Module):
-    """Images of any size to (batch, 1 or 3, size, size) crops, and their windows."""
+    """Maps images of any size to (batch, 1 or 3, size, size) crops, and their (batch, 4) windows.
+
+    Args:
+        size: The crop's side in pixels.
+        colour: Keep RGB, instead of converting to grey.
+        locate: Find the embryo. Without it, the whole frame is resized.
+    """
 
     radii: Tensor
     slopes: Tensor
     waves: Tensor
     discs: Tensor
 
-    def __init__(self, preprocessing: Preprocessing) -> None:
+    def __init__(self, size: int, colour: bool = False, locate: bool = True) -> None:
         super().__init__()
-        self.preprocessing = preprocessing
+        self.size, self.colour, self.locate = size, colour, locate
         slope = np.outer([1, 6, 15, 20, 15, 6, 1], [-1, -4, -5, 0, 5, 4, 1]) / 2048  # blurs as it derives
         angles = 2 * np.pi / PERIOD * np.outer(range(PERIOD), range(CELLS))
         for name, values in {
@@ -46,9 +51,9 @@ class EmbryoCropper(nn.Module):
             self.register_buffer(name, torch.tensor(values).float(), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        images, frame = in_colour(images, self.preprocessing.colour), extent(images)
+        images, frame = in_colour(images, self.colour), extent(images)
         windows = torch.cat([torch.zeros_like(frame), frame], 1)
-        if self.preprocessing.locate:
+        if self.locate:
             grey = in_colour(images, False)
             centres, radii = self._best_disc(
                 grey, whole_frame(grey), self.radii**0.5
@@ -58,10 +63,10 @@ class EmbryoCropper(nn.Module):
             centres, radii = self._best_disc(grey, square(centres, SECOND_LOOK * radii), similar)
             sides = frame.minimum(2 * MARGIN * radii)
             windows = torch.cat([(centres - sides / 2).clamp(min=0).minimum(frame - sides), sides], 1)
-        return crop_resize(images, windows, self.preprocessing.size).round(), windows
+        return crop_resize(images, windows, self.size).round(), windows
 
     def _best_disc(self, grey: Tensor, windows: Tensor, favour: Tensor) -> tuple[Tensor, Tensor]:
-        """The centre and radius of the disc that is most textured against its surroundings."""
+        """Return the centre and radius of the disc that is most textured against its surroundings."""
         texture = avg_pool2d(self._texture(crop_resize(grey, windows, CELLS * CELL)), CELL)
         inside = on_image(windows, grey, CELLS).flatten(1)
         ranked = torch.where(inside, texture.flatten(1), -1).sort(1, descending=True).values
@@ -84,7 +89,7 @@ class EmbryoCropper(nn.Module):
         return ((xx + yy) / 2 - (((xx - yy) / 2) ** 2 + xy**2).sqrt()).clamp(min=0).sqrt()
 
     def cell_texture(self, crops: Tensor) -> Tensor:
-        """(batch,): the median texture in the middle of a crop, against its brightness or contrast."""
+        """Return (batch,): the median texture in the middle of a crop, against its brightness or contrast."""
         small = crop_resize(in_colour(crops, False), whole_frame(crops), 64)
         middle = (radial_distance(small) < 0.68).flatten()
         texture = torch.where(middle, self._texture(small).flatten(1), -1).sort(1, descending=True).values

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import imaging
-from imaging.inference.results import classification
 from imaging.inference.spec import ModelSpec
 from imaging.tasks.classification.hierarchy import Hierarchy
 from imaging.tasks.segmentation.metrics import dice
@@ -15,8 +14,7 @@ from imaging.tasks.segmentation.metrics import dice
 def test_the_coarse_call_comes_from_the_sums():
     settings = imaging.configure()
     spec = ModelSpec.of(settings, Hierarchy.of(settings.task, []))
-    result = classification(
-        spec,
+    result = spec.parts.decoder(spec).decode(
         {"fine": np.array([0.31, 0.04, 0.05, 0.30, 0.30]), "box": np.zeros(4), "texture": 2, "novelty": 0.5},
     )
     assert (result.fine, result.coarse, result.flags) == ("1", "blastocyst", [])

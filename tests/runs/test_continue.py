@@ -20,7 +20,7 @@ class Killed(BaseException):
 @pytest.fixture
 def epochs(monkeypatch):
     """Counts the epochs that start, and dies at the one numbered `fatal`."""
-    state, start = {"started": 0, "fatal": 0}, callbacks.Epochs.on_train_epoch_start
+    state, start = {"started": 0, "fatal": 0}, callbacks.RecordHistory.on_train_epoch_start
 
     def counting(*arguments):
         state["started"] += 1
@@ -28,7 +28,7 @@ def epochs(monkeypatch):
             raise Killed
         start(*arguments)
 
-    monkeypatch.setattr(callbacks.Epochs, "on_train_epoch_start", counting)
+    monkeypatch.setattr(callbacks.RecordHistory, "on_train_epoch_start", counting)
     monkeypatch.setattr(callbacks, "SAVING_SHARE", 1e9)
     return state
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,9 @@ import torch
 
 import imaging
 from imaging.data.images import read_image
-from imaging.tasks.segmentation.metrics import dice
 from imaging.inference import onnx_file
 from imaging.inference.store import load_pipeline
+from imaging.tasks.segmentation.metrics import dice
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,9 +20,9 @@ ROOT = Path(__file__).parents[2]
 def test_the_lines_in_the_docs_work(demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for task, name, image in (("blastocyst", "classifier", "embryo"), ("cumulus", "segmenter", "complex")):
-        Path(name).symlink_to(demo / task / "train")
-        Path(f"{name}.onnx").symlink_to(demo / task / "model.onnx")
-        Path(f"{image}.png").symlink_to(demo / task / f"new-data/images/{image}_0002.png")
+        shutil.copytree(demo / task / "train", name)
+        shutil.copy(demo / task / "model.onnx", f"{name}.onnx")
+        shutil.copy(demo / task / f"new-data/images/{image}_0002.png", f"{image}.png")
     blocks, found = (
         re.findall("```python\n(.*?)```", (ROOT / "docs/models.md").read_text("utf-8"), re.DOTALL),
         {},

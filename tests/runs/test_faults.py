@@ -21,7 +21,7 @@ def start(embryos, recipes):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
         [
-            "imaging.tasks.classification.learner",
+            "imaging.tasks.image_level.learner",
             "imaging.runs.train",
             "matplotlib.figure",
             "matplotlib.backends.backend_agg",

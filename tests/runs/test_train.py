@@ -11,6 +11,7 @@ import torch
 
 import imaging
 from imaging.data import images
+from imaging.data.dataset import Sample
 from imaging.data.synthetic import write_embryos
 
 
@@ -70,7 +71,6 @@ def test_a_seed_repeats_a_run_and_leaves_the_split_alone(recipe, recipes, data, 
     assert (first / "splits.csv").read_bytes() == (other / "splits.csv").read_bytes()
 
 
-@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
 def test_loader_workers_change_nothing(recipes, embryos, tmp_path):
     words = [*recipes["finetune"], "trainer.device=cpu"]
     runs = [imaging.train(embryos, *words, f"trainer.workers={n}", out=tmp_path / str(n)) for n in (0, 2)]
@@ -100,10 +100,8 @@ def test_test_images_and_labels_have_no_effect_on_the_model(recipe, recipes, emb
 
 
 def test_epochs_do_not_decode_again(recipes, embryos, tmp_path, monkeypatch):
-    decoded, decode = [], images.decode
-    monkeypatch.setattr(
-        images, "decode", lambda image, path, page: decoded.append(path) or decode(image, path, page)
-    )
+    decoded, read = [], Sample.read
+    monkeypatch.setattr(Sample, "read", lambda sample: decoded.append(sample.path) or read(sample))
     imaging.train(embryos, *recipes["finetune"], "trainer.epochs=4", out=tmp_path)
     assert len(set(decoded)) == 60
     assert len(decoded) < 90  # the test images again, to predict and to picture them

@@ -15,7 +15,7 @@ from imaging.sweeps.plan import Pruned, Search
 def test_validation_chooses_and_only_the_winner_meets_the_test_set(
     recipes, embryos, tmp_path, rows, monkeypatch
 ):
-    from imaging.tasks.classification.learner import HeadFitter
+    from imaging.tasks.image_level.learner import HeadFitter
 
     extracted, extract = [], HeadFitter._view_features
     monkeypatch.setattr(HeadFitter, "_view_features", lambda *args: extracted.append(1) or extract(*args))
@@ -71,11 +71,11 @@ def test_diverging_and_greedy_trials_are_recorded_and_the_rest_go_on(recipes, em
 def test_a_search_closes_in_on_the_best_and_prunes_the_hopeless():
     search, earlier = Search(plan_sweep(["loss.l2=interval(0,100)", "sweep.trials=30"]), adaptive=True), []
     for _ in range(30):
-        words, judge = search.draw(earlier)
+        words, pruner = search.draw(earlier)
         error = abs(float(words[0].partition("=")[2]) - 20) / 100
         curve = [{"val_score": 1 - error}] * 10
         try:
-            judge(curve[:5], 10)
+            pruner(curve[:5], 10)
             earlier.append(("done", error, curve))
         except Pruned:
             earlier.append(("pruned", error, []))

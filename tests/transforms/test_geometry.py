@@ -3,14 +3,16 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.functional import avg_pool2d
 
-from imaging.config.settings import AugmentSettings, Preprocessing
+from imaging.config.settings import AugmentSettings
 from imaging.data.images import to_grey
 from imaging.data.synthetic import draw_embryo
-from imaging.tasks.segmentation.dataset import OutlinedFrame
+from imaging.inference.spec import Preprocessing
+from imaging.tasks.segmentation.dataset import TrainingFrame
 from imaging.tasks.segmentation.metrics import dice
 from imaging.transforms.augment import Augmenter
-from imaging.transforms.geometry import as_images, as_pixels, crop_resize, in_colour, paste, turn
+from imaging.transforms.geometry import as_images, as_pixels, box_mean, crop_resize, in_colour, paste, turn
 from imaging.transforms.locate import EmbryoCropper
 
 
@@ -21,14 +23,14 @@ def test_an_embryo_is_found_off_centre_in_a_well(seed):
     left, top = rng.integers(130, 300, 2)
     frame = cv2.copyMakeBorder(embryo, top, 440 - top, left, 600 - left, cv2.BORDER_REPLICATE)
     cv2.circle(frame, (330, 320), 300, 255, 14, cv2.LINE_AA)
-    x, y, width, height = EmbryoCropper(Preprocessing())(as_images([frame]))[1][0].tolist()
+    x, y, width, height = EmbryoCropper(224)(as_images([frame]))[1][0].tolist()
     assert np.hypot(x + width / 2 - left - 100, y + height / 2 - top - 100) < 35
     assert 130 < width == height < 280
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (16, 3000), (900, 20, 3)])
 def test_any_shape_gives_an_input(shape):
-    assert EmbryoCropper(Preprocessing(size=48))(as_images([np.zeros(shape, np.uint8)]))[0].shape == (
+    assert EmbryoCropper(48)(as_images([np.zeros(shape, np.uint8)]))[0].shape == (
         1,
         1,
         48,
@@ -73,7 +75,7 @@ def test_the_eight_views_differ_and_can_be_undone():
 def test_image_and_mask_stay_aligned_through_every_view():
     mask = np.zeros((300, 400), bool)
     mask[40:130, 250:300] = mask[100:130, 250:350] = True
-    frame = OutlinedFrame.of(np.where(mask, 40, 220).astype(np.uint8), [mask], Preprocessing(size=64))
+    frame = TrainingFrame.of(np.where(mask, 40, 220).astype(np.uint8), [mask], Preprocessing(size=64))
     augment = Augmenter(AugmentSettings(rotate=180, scale=0.2, shift=0.1))
     for seed in range(40):
         rng = np.random.default_rng(seed)
@@ -88,3 +90,22 @@ def test_augmentation_depends_only_on_the_generator():
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert np.array_equal(Augmenter(AugmentSettings(flips=False))(np.random.default_rng(0), image)[0], image)
+
+
+def test_box_mean_is_average_pooling():
+    maps = torch.randn(2, 3, 20, 31)
+    torch.testing.assert_close(box_mean(maps, 9), avg_pool2d(maps, 9, 1, 4, count_include_pad=False))
+
+
+@pytest.mark.parametrize(("channels", "size"), [(1, 32), (3, 8), (1, 100)])
+def test_one_image_is_cut_and_pasted_as_in_a_batch(channels, size):
+    torch.manual_seed(0)
+    image = 255 * torch.rand(1, channels, 60, 90)
+    images = image.expand(2, -1, -1, -1)
+    for window in torch.rand(100, 1, 4) * torch.tensor([220, 160, 600, 100]) + torch.tensor(
+        [-110, -80, 8, 8]
+    ):
+        together = crop_resize(images, window.expand(2, -1), size)
+        torch.testing.assert_close(crop_resize(image, window, size), together[:1], atol=0.01, rtol=0)
+        back = paste(together, window.expand(2, -1), images, -1)
+        torch.testing.assert_close(paste(together[:1], window, image, -1), back[:1], atol=0.01, rtol=0)

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
+
+from imaging.data.images import write_png
+from imaging.files import write_text
 
 from .complexes import draw_background, draw_complex
 from .embryos import STAGES, draw_embryo
@@ -17,8 +19,8 @@ def write_embryos(folder: Path, count: int, seed: int = 0, size: int = 192) -> P
     rows = ["image,label,group"]
     for index in range(count):
         name, stage = f"embryo_{index:04d}.png", STAGES[index % len(STAGES)]
-        _write_png(folder / "images" / name, draw_embryo(stage, rng, size)[..., ::-1])
-        rows.append(f"images/{name},{stage},patient_{index // 4:03d}")
+        write_png(folder / "images" / name, draw_embryo(stage, rng, size))
+        rows.append(f"images/{name},{stage},patient_{seed}_{index // 4:03d}")
     return _write_table(folder / "labels.csv", rows)
 
 
@@ -28,19 +30,24 @@ def write_complexes(folder: Path, count: int, seed: int = 0) -> Path:
     rows = ["image,mask,group"]
     for index in range(count):
         name, (image, mask) = f"complex_{index:04d}.png", draw_complex(rng)
-        _write_png(folder / "images" / name, image[..., ::-1])
-        _write_png(folder / "masks" / name, mask.astype(np.uint8) * 255)
-        rows.append(f"images/{name},masks/{name},dish_{index // 2:03d}")
+        write_png(folder / "images" / name, image)
+        write_png(folder / "masks" / name, mask.astype(np.uint8) * 255)
+        rows.append(f"images/{name},masks/{name},dish_{seed}_{index // 2:03d}")
     return _write_table(folder / "masks.csv", rows)
 
 
-def _write_png(path: Path, bgr_or_grey: np.ndarray) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # cv2.imwrite cannot open paths with accents on Windows.
-    path.write_bytes(cv2.imencode(".png", bgr_or_grey)[1].tobytes())
+def embryo_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Return an RGB frame of this height and width, with an embryo off its centre."""
+    embryo = draw_embryo(rng.choice(STAGES), rng, min(*shape, 512))
+    margins = [(spare // 3, spare - spare // 3) for spare in np.subtract(shape, len(embryo))]
+    return np.pad(embryo, [*margins, (0, 0)], "edge")
+
+
+def complex_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Return an RGB frame of this height and width, with a cumulus-oocyte complex."""
+    return draw_complex(rng, shape)[0]
 
 
 def _write_table(path: Path, rows: list[str]) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(rows) + "\n", encoding="utf-8")
+    write_text(path, "\n".join(rows) + "\n")
     return path

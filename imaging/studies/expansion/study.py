@@ -16,11 +16,10 @@ from imaging.evaluation.report import Section, counted, number, write_report
 from imaging.files import PathLike, write_json
 from imaging.inference.model import Model
 from imaging.inference.opening import open_model, read_spec
-from imaging.inference.results import Segmentation
 from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.runs.outputs import choose_output, claim_output
-from imaging.runs.predict import carry_through, flag_counts
+from imaging.runs.results import carry_through, flag_counts
 from imaging.studies.expansion.measures import (
     Row,
     expansion_row,
@@ -37,6 +36,7 @@ from imaging.studies.expansion.report import (
     picture_section,
 )
 from imaging.studies.expansion.scale import TIMES
+from imaging.tasks.segmentation.decode import Segmentation
 
 log = logging.getLogger(__name__)
 SHOWN = 240
@@ -89,7 +89,9 @@ def expansion(
         notes = [headline, outlines if loaded else "All outlines were given; no model was used.", FLAG_POLICY]
         notes += [skipped] if skipped else []
         sections = [
-            Section("Summary", [*notes, *flag_counts(dict(enumerate(rows)))]),
+            Section(
+                "Summary", [*notes, *flag_counts(row["flag"].partition(":")[0].split("; ") for row in rows)]
+            ),
             distribution_section("All pairs", {"all": rows}),
             *(distribution_section(f"By {header}", groups) for header, groups in treatments.items()),
             picture_section(pictures, len(rows)),
@@ -113,25 +115,20 @@ def _outline_all(found: Pairs, model: Model | None, channel: str | None) -> Iter
     """Yield each pair's outlines. After a problem, files are only decoded, to list all problems together."""
     colour = bool(model and model.spec.preprocessing.colour)
 
-    def outline(index: int) -> Outlined | UserError | None:
+    def load(index: int) -> tuple[Any, list[np.ndarray]]:
         try:
             both = found.read(found.pairs[index], colour, channel)
         except UserError as error:
-            return error
-        if found.problems:
-            return None
-        return (
-            index,
-            both,
-            [model.predict(each.image) if model and each.mask is None else None for each in both],
-        )
+            return error, []
+        return both, [] if found.problems else [each.image for each in both if each.mask is None]
 
-    count, spread = len(found.pairs), model.spread if model else thread_map
-    for outlined in progress("measuring", spread(outline, range(count)), count):
-        if isinstance(outlined, UserError):
-            found.problems += outlined.problems
-        elif outlined and not found.problems:
-            yield outlined
+    indices = range(len(found.pairs))
+    outlined: Iterator[Any] = model.stream(load, indices) if model else thread_map(load, indices)
+    for index, (both, results) in enumerate(progress("measuring", outlined, len(indices))):
+        if isinstance(both, UserError):
+            found.problems += both.problems
+        elif not found.problems:
+            yield index, both, [results.pop(0) if each.mask is None else None for each in both]
     if problems := list(dict.fromkeys(found.problems)):
         if found.images_are_masks and any("not a mask" in problem for problem in problems):
             problems[-1] += f"\n{NO_MODEL}"

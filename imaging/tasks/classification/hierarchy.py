@@ -28,6 +28,7 @@ class Hierarchy:
     positive: str | None = None
     critical: str | None = None
     ordinal: bool = False
+    meanings: dict[str, str] = field(default_factory=dict)  # of classes whose names do not say it
 
     @classmethod
     def of(cls, task: TaskSettings, labels: Collection[str]) -> "Hierarchy":
@@ -35,7 +36,9 @@ class Hierarchy:
         spellings = {label_key(label): whole_number_text(label) for label in sorted(labels) if label}
         named = task.hierarchy or {spellings[key]: [] for key in sorted(spellings, key=natural_order)}
         members = {coarse: list(fine) or [coarse] for coarse, fine in named.items()}
-        hierarchy = cls(members, dict(task.grades), {}, task.positive, task.critical, task.ordinal)
+        hierarchy = cls(
+            members, dict(task.grades), {}, task.positive, task.critical, task.ordinal, dict(task.meanings)
+        )
         if problems := hierarchy._problems(order_given=bool(task.hierarchy)):
             raise UserError(*problems)
         return hierarchy

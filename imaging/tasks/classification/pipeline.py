@@ -1,64 +1,50 @@
-"""From an image to calibrated probabilities at both levels."""
+"""From a classifier's logits to calibrated probabilities at both levels."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from imaging.config.settings import Preprocessing
-from imaging.networks.classifier import Classifier
-from imaging.transforms.locate import EmbryoCropper
+from imaging.inference.spec import ModelSpec
+from imaging.tasks.classification.decode import Classification
+from imaging.tasks.image_level.pipeline import ImageLevelPipeline
 
 
-class ClassificationPipeline(nn.Module):
-    """Images of any size to `fine` and `coarse` probabilities, the embryo's `box`, and what flags need."""
+class ClassificationPipeline(ImageLevelPipeline):
+    """Gives `fine` and `coarse` probabilities, each of shape (batch, classes)."""
 
-    outputs = ("fine", "coarse", "box", "texture", "novelty")
     membership: Tensor
 
-    def __init__(
-        self,
-        members: list[Classifier],
-        calibrations: list[dict[str, float]],
-        preprocessing: Preprocessing,
-        membership: np.ndarray,
-    ) -> None:
-        super().__init__()
-        self.registered, self.members, self.calibrations = nn.ModuleList(members), members, calibrations
-        self.cropper = EmbryoCropper(preprocessing)
-        self.register_buffer("membership", torch.from_numpy(membership).float())
-        # Heads that were fitted on one frozen backbone need its features only once.
-        self.sources = [
-            next(number for number, other in enumerate(members) if _same_features(member, other))
-            for member in members
-        ]
+    def __init__(self, members: Sequence[tuple[ModelSpec, Any]]) -> None:
+        super().__init__(members)
+        self.register_buffer("membership", torch.from_numpy(self.specs[0].output.membership).float())
 
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return self.from_crops(*self.cropper(images))
+    @staticmethod
+    def logits(spec: ModelSpec) -> int:
+        return len(spec.output)
 
-    def from_crops(self, crops: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        return self.from_features(self.features(crops), crops, boxes)
+    def activate(self, logits: Tensor, spec: ModelSpec) -> dict[str, Tensor]:
+        fine = (logits / spec.calibration["temperature"]).softmax(1)
+        return {"fine": fine, "coarse": fine @ self.membership}
 
-    def features(self, crops: Tensor) -> list[Tensor]:
-        """For each member."""
-        found = {source: self.members[source].test_features(crops).mean(1) for source in set(self.sources)}
-        return [found[source] for source in self.sources]
+    @staticmethod
+    def calibrate(
+        spec: ModelSpec, logits: np.ndarray, targets: np.ndarray, groups: np.ndarray
+    ) -> dict[str, float]:
+        from imaging.tasks.classification.calibration import fit_temperature  # SciPy is slow to import
 
-    def from_features(self, features: list[Tensor], crops: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        probabilities, novelties = [], []
-        for member, calibration, own in zip(self.members, self.calibrations, features, strict=True):
-            probabilities.append((member.head(own) / calibration["temperature"]).softmax(1))
-            novelties.append(member.distance(own) / calibration["distance_limit"])
-        fine = torch.stack(probabilities).mean(0)
+        classes = spec.output
         return {
-            "fine": fine,
-            "coarse": fine @ self.membership,
-            "box": boxes,
-            "texture": self.cropper.cell_texture(crops),
-            "novelty": torch.stack(novelties).mean(0),
+            "temperature": fit_temperature(logits, classes.allowed(classes.fine + classes.coarse)[targets])
         }
 
-
-def _same_features(first: Classifier, second: Classifier) -> bool:
-    if first is second or first.architecture != second.architecture:
-        return first is second
-    return all(map(torch.equal, first.backbone.state_dict().values(), second.backbone.state_dict().values()))
+    def evidence(self, logits: list[Tensor], result: Classification) -> Tensor:
+        """Return the log odds of the predicted coarse class."""
+        scaled = [
+            each / spec.calibration["temperature"] for each, spec in zip(logits, self.specs, strict=True)
+        ]
+        log_p = torch.stack(scaled).log_softmax(2).logsumexp(0)
+        inside = self.membership[:, self.specs[0].output.coarse.index(result.coarse)]
+        return (log_p + inside.log()).logsumexp(1) - (log_p + (1 - inside).log()).logsumexp(1)

@@ -1,1 +1,27 @@
 """Segmentation of one object in each image."""
+
+from imaging.config.settings import Settings
+from imaging.tasks.registry import Task, lazy
+
+
+class SegmentationTask(Task):
+    """The outline and area of the largest object."""
+
+    output = lazy(f"{__name__}.decode:Outline")
+    targets = lazy(f"{__name__}.targets:Masks")
+    decoder = lazy(f"{__name__}.decode:SegmentationDecoder")
+    report = lazy(f"{__name__}.assessment:SegmentationReport")
+    draw = lazy("imaging.data.synthetic:complex_frame")
+    scorecard = lazy(f"{__name__}.metrics:scorecard")
+    pipeline = lazy(f"{__name__}.pipeline:SegmentationPipeline")
+    module = lazy(f"{__name__}.module:SegmentationModule")
+    training_set = lazy(f"{__name__}.dataset:Frames")
+    learner = lazy(f"{__name__}.learner:SegmentationLearner")
+    model, model_kind = "unet", "segmentation"
+    calibration = ()
+    settings = ("loss.cross_entropy", "loss.dice", "columns.mask")
+
+    @staticmethod
+    def rules(settings: Settings) -> dict[str, object]:
+        loss = settings.loss
+        return {"The loss has no term left. Give loss.dice a weight.": not (loss.cross_entropy or loss.dice)}

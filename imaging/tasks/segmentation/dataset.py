@@ -1,16 +1,18 @@
 """A segmenter's training views: whole frames, to find the complex, and crops, to outline it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from imaging.config.settings import Preprocessing
-from imaging.data.masks import count_votes
+from imaging.data.masks import count_votes, has_holes
+from imaging.inference.spec import ModelSpec, Preprocessing
 from imaging.tasks.segmentation.pipeline import MARGIN
+from imaging.training.data import TrainingSet
 from imaging.transforms.geometry import as_images, as_pixels, crop_resize, in_colour, square
 
 CONTEXT = 2.4  # the stored crop's side, in widths of the complex
@@ -19,7 +21,9 @@ View = tuple[np.ndarray, np.ndarray]  # an image, and the share of observers tha
 
 
 @dataclass(frozen=True)
-class Outlined:
+class MaskedImage:
+    """A square image with its soft mask, from which views are cropped."""
+
     layers: Tensor  # (1, channels + 1, height, width): the image, then the observers' votes in 255ths
     spread: tuple[float, float] = (1, 1)  # the part of its width and height that is not padding
 
@@ -36,23 +40,24 @@ class Outlined:
 
 
 @dataclass(frozen=True)
-class OutlinedFrame:
+class TrainingFrame:
     """All that training needs of one file, at a size that does not grow with the camera's."""
 
-    frame: Outlined
-    crop: Outlined | None  # None where the frame is empty
+    frame: MaskedImage
+    crop: MaskedImage | None  # None where the frame is empty
     debris: np.ndarray
     size: int
     locate: bool
+    has_holes: bool
 
     @classmethod
-    def of(cls, pixels: np.ndarray, masks: list[np.ndarray], preprocessing: Preprocessing) -> "OutlinedFrame":
+    def of(cls, pixels: np.ndarray, masks: list[np.ndarray], preprocessing: Preprocessing) -> "TrainingFrame":
         votes = (count_votes(masks) * 255 // len(masks)).astype(np.uint8)
-        source = Outlined(
+        source = MaskedImage(
             torch.cat([in_colour(as_images([pixels]), preprocessing.colour), as_images([votes])], 1)
         )
 
-        def stored(box: Sequence[int], margin: float) -> Outlined:
+        def stored(box: Sequence[int], margin: float) -> MaskedImage:
             left, top, width, height = box
             # On the pixel grid, so that a small image is copied and not blurred.
             side = max(8, round(max(width, height) * margin))
@@ -60,7 +65,7 @@ class OutlinedFrame:
                 start + (length - side) // 2 + side / 2 for start, length in ((left, width), (top, height))
             )
             layers = source.part(x, y, side, min(side, 3 * preprocessing.size)).round().byte()
-            return Outlined(layers, (width / max(width, height), height / max(width, height)))
+            return MaskedImage(layers, (width / max(width, height), height / max(width, height)))
 
         box = cv2.boundingRect((votes > 126).view(np.uint8))
         frame = stored([0, 0, pixels.shape[1], pixels.shape[0]], 1)
@@ -70,6 +75,7 @@ class OutlinedFrame:
             _darkest_spots(frame),
             preprocessing.size,
             preprocessing.locate,
+            has_holes(votes > 126),
         )
 
     def fixed_view(self, close: bool) -> View:
@@ -94,11 +100,29 @@ class OutlinedFrame:
         if kind == "noise":  # the camera's alone, perhaps with the lamp off
             layers = np.zeros((*self.frame.layers.shape[:2], self.size, self.size))
             layers[:, :-1] = rng.normal(255 * rng.random() ** 2, rng.uniform(0, 6), layers[:, :-1].shape)
-            return Outlined(torch.from_numpy(layers.clip(0, 255))).view(self.size, rng.uniform(0.1, 1))
+            return MaskedImage(torch.from_numpy(layers.clip(0, 255))).view(self.size, rng.uniform(0.1, 1))
         return self.frame.view(self.size, rng.uniform(0.5, 1.6), rng.uniform(-0.15, 0.15, 2))
 
 
-def _darkest_spots(frame: Outlined) -> np.ndarray:
+class Frames(TrainingSet):
+    """Gives (1, size, size) masks as targets. Validation sees each image whole, and cropped to its object."""
+
+    warp_share = 0.5  # warping blurs an outline a little
+    fixed_views = 2
+
+    @staticmethod
+    def preparer(spec: ModelSpec) -> Callable[[np.ndarray, list[np.ndarray]], TrainingFrame]:
+        return partial(TrainingFrame.of, preprocessing=spec.preprocessing)
+
+    def example(self, index: int, view: int, rng: np.random.Generator | None) -> View:
+        frame = self.prepared[index]
+        image, mask = (
+            self.augment(rng, *frame.random_view(rng)) if rng else frame.fixed_view(close=bool(view))
+        )
+        return image, mask[None]
+
+
+def _darkest_spots(frame: MaskedImage) -> np.ndarray:
     """(spots, 2): their offsets, away from the complex."""
     image, votes = frame.layers[0, [0, -1]].float().numpy()
     side, spots = len(image), []

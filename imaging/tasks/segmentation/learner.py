@@ -1,75 +1,28 @@
-"""Teaching one U-Net both to find a complex in a frame and to outline it in a crop."""
+"""Training one U-Net both to find an object in a frame and to outline it in a crop."""
 
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
-from itertools import product
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch import nn
 
-from imaging.config.settings import Settings
+from imaging.errors import UserError
 from imaging.inference.spec import ModelSpec
-from imaging.inference.store import Network, as_model, build_pipeline
-from imaging.networks.losses import DiceLoss
-from imaging.networks.segmenter import Segmenter
-from imaging.tasks.segmentation.dataset import OutlinedFrame, View
-from imaging.training.data import Batch, Examples
-from imaging.training.fit import Lesson
-from imaging.training.learner import Learner
-from imaging.transforms.augment import Augmenter
-from imaging.transforms.geometry import as_images
+from imaging.memo import Memo
+from imaging.tasks.segmentation.decode import Outline
+from imaging.training.data import TrainingSet
+from imaging.training.learner import Learner, Validation
+
+HOLED_SHARE = 0.1  # fewer training masks with a hole count as slips of the brush
 
 
-@dataclass
-class OutlinedImages:
-    """A key is an image's index and the number of its view."""
+class SegmentationLearner(Learner):
+    """Also decides, from the training masks, whether the model fills holes."""
 
-    frames: Sequence[OutlinedFrame]
-    augment: Augmenter
-    seed: int
+    def __init__(self, data: TrainingSet, memo: Memo) -> None:
+        if not any(frame.crop for frame in data.prepared):
+            raise UserError("Every mask is empty. Make the complex white and the rest black.")
+        super().__init__(data, memo)
 
-    def plain(self, epoch: int, keys: np.ndarray) -> Batch:
-        return _stack([self.frames[index].fixed_view(close=bool(view)) for index, view in keys])
-
-    def augmented(self, epoch: int, keys: np.ndarray) -> Batch:
-        views = []
-        for index, view in keys:
-            rng = np.random.default_rng([self.seed, epoch, index, view])
-            views.append(self.augment(rng, *self.frames[index].random_view(rng)))
-        return _stack(views)
-
-
-def _stack(views: list[View]) -> Batch:
-    return as_images([image for image, _ in views]).numpy(), np.stack([mask for _, mask in views])
-
-
-class SegmenterLearner(Learner):
-    def __init__(
-        self, settings: Settings, spec: ModelSpec, frames: Sequence[OutlinedFrame], paths: list[Path]
-    ) -> None:
-        super().__init__(settings, spec)
-        self.paths = paths
-        # Warping blurs an outline a little, so half of the views go without.
-        self.data = OutlinedImages(frames, Augmenter(settings.augment, warp_share=0.5), settings.seed)
-
-    def lesson(self, train: np.ndarray, val: np.ndarray) -> Lesson:
-        examples = (
-            Examples(np.array(list(product(train, range(self.settings.augment.views)))), self.data.augmented),
-            Examples(np.array(list(product(val, range(2)))), self.data.plain),
-        )
-        return Lesson(
-            deepcopy(self.initial), DiceLoss(self.settings.loss), *examples, len(train), self.device
-        )
-
-    def assemble(self, trained: nn.Module) -> Segmenter:
-        assert isinstance(trained, Segmenter)
-        return trained
-
-    def results(self, spec: ModelSpec, network: Network, indices: np.ndarray) -> Iterator[Any]:
-        """From the files, since crops are cut at full resolution."""
-        return as_model(spec, build_pipeline([(spec, network)]), self.device).predict_files(
-            [self.paths[index] for index in indices]
-        )
+    def finish(self, network: Any, train: np.ndarray, validations: list[Validation]) -> ModelSpec:
+        holed = [frame.has_holes for frame in map(self.data.prepared.__getitem__, train) if frame.crop]
+        return replace(self.spec, output=Outline(fill_holes=sum(holed) <= HOLED_SHARE * len(holed)))

@@ -1,11 +1,12 @@
 """Finds the complex in a shrunken frame, then outlines it in a crop of the full-resolution image."""
 
+from typing import Any
+
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import interpolate
 
-from imaging.config.settings import Preprocessing
-from imaging.networks.segmenter import Segmenter
+from imaging.inference.pipeline import Pipeline
 from imaging.transforms.geometry import (
     box_mean,
     crop_resize,
@@ -14,6 +15,7 @@ from imaging.transforms.geometry import (
     paste,
     radial_distance,
     square,
+    turn,
     whole_frame,
 )
 
@@ -25,30 +27,23 @@ UNSURE_LOGIT = 1.0  # probabilities from 0.27 to 0.73
 NOTHING = -20.0
 
 
-class SegmentationPipeline(nn.Module):
+class SegmentationPipeline(Pipeline):
     """Images of any size to a `mask`, and two shares of its area: the `rival` complex and the `unsure` rim.
 
     In an export every image takes the same steps, since a branch on its content cannot be traced.
     """
 
-    outputs = ("mask", "rival", "unsure")
-
-    def __init__(self, members: list[Segmenter], preprocessing: Preprocessing) -> None:
-        super().__init__()
-        self.members = nn.ModuleList(members)
-        self.preprocessing, self.views = preprocessing, members[0].test_views
-
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         images = in_colour(images, self.preprocessing.colour)
-        frame = whole_frame(images)[:, None]
+        frame, views = whole_frame(images)[:, None], self.specs[0].test_views
         if self.preprocessing.locate:
             # At twice the size too, for an immature complex in a wide frame.
-            wide, sharp = (self._look(images, frame, 1, zoom) for zoom in (1, 2))
+            wide, sharp = (self._logits(images, frame, 1, zoom) for zoom in (1, 2))
             regions, promising = _candidates(sharp.maximum(interpolate(wide, scale_factor=2)))
             windows = _around(regions, frame)
-            regions = _central(self._look(images, windows, 1)) & promising
+            regions = _central(self._logits(images, windows, 1)) & promising
         else:
-            logits = self._look(images, frame, self.views)
+            logits = self._logits(images, frame, views)
             regions = _candidates(logits)[0] & (logits > 0)
             windows = frame.expand(-1, regions.shape[1], -1)
         areas, boxes = regions.float().mean((2, 3)) * windows[..., 2] ** 2, _around(regions, windows)
@@ -62,26 +57,37 @@ class SegmentationPipeline(nn.Module):
         window = frame
         if self.preprocessing.locate:
             # The first crop may have held only part of the complex.
-            window = _around(_central(self._look(images, box, 1)), box)
-            logits = self._look(images, window, self.views)
+            window = _around(_central(self._logits(images, box, 1)), box)
+            logits = self._logits(images, window, views)
             region = _central(logits)
         area = region.float().mean((1, 2, 3)) * window[:, 0, 2] ** 2
         found = (areas.amax(1) > 0) & (area >= (SMALLEST * frame[:, 0, 2]) ** 2)
         # Enlarging the logits, not the mask, keeps the outline smooth.
-        kept = torch.where(found[:, None, None, None], _only(region, logits), -UNSURE_LOGIT)
+        kept = torch.where(
+            found[:, None, None, None], _only(region, logits, self.specs[0].output.fill_holes), -UNSURE_LOGIT
+        )
         enlarged = paste(kept, window[:, 0], images, -UNSURE_LOGIT)[:, 0]
         unsure = (logits.abs() < UNSURE_LOGIT).float().sum((1, 2, 3)) / region.float().sum((1, 2, 3)).clamp(
             min=1
         )
         return {"mask": enlarged > 0, "rival": rival, "unsure": unsure}
 
-    def _look(self, images: Tensor, windows: Tensor, views: int, zoom: int = 1) -> Tensor:
+    def _logits(self, images: Tensor, windows: Tensor, views: int, zoom: int = 1) -> Tensor:
         """(batch, windows, 4) to (batch, windows, size, size) logits, silenced outside the image."""
         size = zoom * self.preprocessing.size
         crops = torch.stack([crop_resize(images, each, size) for each in windows.unbind(1)], 1)
         inside = torch.stack([on_image(each, images, size) for each in windows.unbind(1)], 1)
-        logits = torch.stack([member.predict(crops.flatten(0, 1), views) for member in self.members]).mean(0)  # type: ignore[operator]
+        logits = torch.stack(
+            [_flip_averaged(member, crops.flatten(0, 1), views) for member in self.members]
+        ).mean(0)
         return torch.where(inside, logits.reshape(inside.shape), NOTHING)
+
+
+def _flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
+    """(batch, 1 or 3, size, size) pixels to (batch, size, size) logits, averaged over flipped views."""
+    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
+    logits = network(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views)).unbind(1)
+    return torch.cat([turn(each, view, back=True) for view, each in enumerate(logits)], 1).mean(1)
 
 
 def _candidates(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -130,11 +136,13 @@ def _grown(regions: Tensor, pixels: int) -> Tensor:
     return box_mean(regions.float(), 2 * pixels + 1) > 0
 
 
-def _only(region: Tensor, logits: Tensor) -> Tensor:
-    """The logits without other regions, and with this one's holes filled."""
-    outside = _connected((radial_distance(logits) > 1).expand_as(region), ~region)
+def _only(region: Tensor, logits: Tensor, fill_holes: bool) -> Tensor:
+    """The logits without other regions."""
     kept = torch.where(_grown(region, 1) & (region | (logits <= 0)), logits, logits.clamp(max=-UNSURE_LOGIT))
-    return torch.where(_grown(outside, 2), kept, logits.clamp(min=UNSURE_LOGIT)).clamp(min=NOTHING / 2)
+    if fill_holes:
+        outside = _connected((radial_distance(logits) > 1).expand_as(region), ~region)
+        kept = torch.where(_grown(outside, 2), kept, logits.clamp(min=UNSURE_LOGIT))
+    return kept.clamp(min=NOTHING / 2)
 
 
 def _around(regions: Tensor, windows: Tensor) -> Tensor:

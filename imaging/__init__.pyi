@@ -1,0 +1,32 @@
+from .api import check as check
+from .api import cv as cv
+from .api import demo as demo
+from .api import graph as graph
+from .api import outcome_fit as outcome_fit
+from .api import train as train
+from .clinical.outcome.evaluate import outcome_evaluate as outcome_evaluate
+from .clinical.outcome.predict import outcome_predict as outcome_predict
+from .clinical.outcome.serve import outcome_serve as outcome_serve
+from .config.compose import configure as configure
+from .config.instantiate import trust as trust
+from .config.settings import Settings as Settings
+from .errors import UserError as UserError
+from .inference.opening import open_model as open_model
+from .networks.losses import DiceBCELoss as DiceBCELoss
+from .networks.losses import HierarchicalLoss as HierarchicalLoss
+from .runs.doctor import doctor as doctor
+from .runs.ensemble import ensemble as ensemble
+from .runs.evaluate import evaluate as evaluate
+from .runs.explain import explain as explain
+from .runs.export import export as export
+from .runs.predict import predict as predict
+from .runs.save import save_model as save_model
+from .studies.agreement.study import agreement as agreement
+from .studies.comparison.compare import compare as compare
+from .studies.expansion.study import expansion as expansion
+from .studies.timelapse.frames import frames as frames
+from .tasks.classification.module import ClassificationModule as ClassificationModule
+from .tasks.segmentation.module import SegmentationModule as SegmentationModule
+from .training.datamodule import DataModule as DataModule
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The commands that train or apply a model, and the folders that they write."""

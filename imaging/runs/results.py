@@ -1,0 +1,86 @@
+"""Saving a model's results, and writing them as predictions.csv."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from imaging.data.dataset import Sample
+from imaging.data.folders import distinct_names
+from imaging.data.images import image_info
+from imaging.data.tables import column_key, write_table
+from imaging.errors import UserError
+from imaging.evaluation.report import Grid
+from imaging.inference.spec import ModelSpec
+from imaging.tasks.protocols import Results, Row
+
+UNREADABLE = "not read: "
+
+
+@dataclass
+class Predictions:
+    """The results for some of a data set's samples, by index. Masks go to `folder` as they are added."""
+
+    spec: ModelSpec
+    samples: list[Sample]
+    folder: Path
+    rois: bool = False
+    results: Results = field(default_factory=dict)
+    unreadable: dict[int, UserError] = field(default_factory=dict)
+    folds: dict[int, str] = field(default_factory=dict)  # where the data has no column for them
+
+    def __post_init__(self) -> None:
+        self.decoder = self.spec.parts.decoder(self.spec)
+        self._names = distinct_names([sample.path for sample in self.samples])
+
+    def add(self, indices: Iterable[int], results: Iterable[Any]) -> None:
+        """Save the result of each index. A UserError stands for an image that was not read."""
+        for index, result in zip(map(int, indices), results, strict=True):
+            sample = self.samples[index]
+            if isinstance(result, UserError):
+                self.unreadable[index] = result
+            else:
+                result.flags += image_info(sample.path).flags
+                self.results[index] = self.decoder.save(
+                    result, sample, self._names[index], self.folder, self.rois
+                )
+
+    def raise_unreadable(self) -> None:
+        """Raise a UserError that names every image that was not read, if there is any."""
+        if self.unreadable:
+            raise UserError(*map(str, self.unreadable.values()))
+
+    def write(self, more: dict[int, Row] | None = None) -> None:
+        """Write predictions.csv in the order of the samples, with `more` columns for each index."""
+        rows = []
+        for index in sorted(self.results.keys() | self.unreadable.keys()):
+            sample, result = self.samples[index], self.results.get(index)
+            flag = f"{UNREADABLE}{self.unreadable[index]}" if result is None else "; ".join(result.flags)
+            row = {"image": sample.name, **self.decoder.columns(result), "flag": flag}
+            row |= {"fold": self.folds[index]} if index in self.folds else {}
+            rows.append(carry_through(row | (more or {}).get(index, {}), sample.columns))
+        write_table(self.folder / "predictions.csv", rows)
+
+    def flag_counts(self) -> list[Grid]:
+        """Return a table of how often each flag was raised, if any was."""
+        return flag_counts(
+            [*(result.flags for result in self.results.values()), *[["not read"]] * len(self.unreadable)]
+        )
+
+
+def carry_through(row: Row, columns: dict[str, str]) -> Row:
+    """Return the row with the input's other columns. One whose name is taken becomes input_NAME."""
+    row, taken = dict(row), set(map(column_key, row))
+    for header, cell in columns.items():
+        while column_key(header) in taken:
+            header = f"input_{header}"
+        taken.add(column_key(header))
+        row[header] = cell
+    return row
+
+
+def flag_counts(flags: Iterable[Sequence[str]]) -> list[Grid]:
+    """Return a table of how often each flag occurs among the images' lists, if any does."""
+    counts = Counter(flag for each in flags for flag in each if flag)
+    return [Grid(["Flag", "Count"], counts.most_common())] if counts else []

@@ -1,0 +1,73 @@
+"""The Lightning module of a classifier."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from imaging.config.settings import Settings
+from imaging.errors import UserError
+from imaging.inference.spec import ModelSpec
+from imaging.networks.losses import HierarchicalLoss
+from imaging.tasks.classification.hierarchy import Hierarchy
+from imaging.training.module import BaseModule
+
+COARSE_LABELS = (
+    "Some images have only a coarse label, which a loss of your own cannot take. "
+    "Give them fine labels, leave them out, or use the built-in loss."
+)
+
+
+class ClassificationModule(BaseModule):
+    """Trains a classifier. Logs `loss`, `accuracy` and, with two levels, `coarse_accuracy`, as `val/loss`.
+
+    Args:
+        network: Maps (batch, 3, size, size) normalised images to (batch, classes) logits.
+        classes: `DataModule.classes`, or a list of class names.
+        loss: Takes logits and (batch,) class indices, as `nn.CrossEntropyLoss` does. The default is
+            cross-entropy that also learns from images with only a coarse label.
+        lr: The learning rate of AdamW.
+        options: `optimizer` and `metrics`, as `BaseModule` takes them.
+    """
+
+    score = "accuracy"
+    membership: Tensor
+    allowed: Tensor
+
+    def __init__(
+        self,
+        network: nn.Module,
+        classes: Hierarchy | Sequence[str],
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        lr: float = 1e-3,
+        **options: Any,
+    ) -> None:
+        if not isinstance(classes, Hierarchy):
+            classes = Hierarchy({str(name): [str(name)] for name in classes})
+        membership = torch.from_numpy(classes.membership).float()
+        super().__init__(network, HierarchicalLoss(membership) if loss is None else loss, lr, **options)
+        self.classes = classes
+        self.register_buffer("membership", membership, persistent=False)
+        allowed = torch.from_numpy(classes.allowed(classes.fine + classes.coarse)).float()
+        self.register_buffer("allowed", allowed, persistent=False)
+
+    @classmethod
+    def from_settings(cls, network: nn.Module, spec: ModelSpec, settings: Settings) -> Self:
+        weights, membership = settings.loss, torch.from_numpy(spec.output.membership)
+        loss = HierarchicalLoss(membership, weights.cross_entropy, weights.coarse, weights.label_smoothing)
+        return cls(network, spec.output, loss)
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
+        # Here the labels are still on the CPU. On a GPU, one out of range would end in a device assertion.
+        if not isinstance(self.loss, HierarchicalLoss) and batch[1].max() >= len(self.classes):
+            raise UserError(COARSE_LABELS)
+        return batch
+
+    def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        allowed = self.allowed[targets]
+        scores = {"accuracy": allowed.gather(1, logits.argmax(1, keepdim=True)).mean()}
+        if not self.classes.is_flat:
+            coarse = (logits.softmax(1) @ self.membership).argmax(1)
+            scores["coarse_accuracy"] = (coarse == (allowed @ self.membership).argmax(1)).float().mean()
+        return scores

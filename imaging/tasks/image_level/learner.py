@@ -1,0 +1,162 @@
+"""Training an image-level task: the whole network, or only its head on features that are computed once."""
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from imaging.inference.pipeline import by_image
+from imaging.inference.spec import ModelSpec
+from imaging.memo import Memo
+from imaging.networks.device import Device, halve_on_oom
+from imaging.parallel import batches, thread_map
+from imaging.progress import progress
+from imaging.tasks.image_level.dataset import Crops
+from imaging.tasks.image_level.pipeline import cpu_batch, view_features
+from imaging.tasks.image_level.protocols import EMBRYO_TEXTURE
+from imaging.training.data import Batch, BatchDataset
+from imaging.training.fit import Fit
+from imaging.training.learner import Learner, Validation
+from imaging.transforms.geometry import as_images
+
+NOVELTY_IMAGES = 1000  # enough to know what is typical
+
+
+def make_learner(data: Crops, memo: Memo) -> Learner:
+    """Return the learner for a frozen or a fine-tuned backbone, as the settings say."""
+    return (HeadFitter if data.settings.model.frozen else FineTuner)(data, memo)
+
+
+class FineTuner(Learner):
+    """Trains the whole network, then calibrates it on the validation images."""
+
+    data: Crops
+
+    def finish(self, network: Any, train: np.ndarray, validations: list[Validation]) -> ModelSpec:
+        typical = train[:: 1 + len(train) // NOVELTY_IMAGES]
+        # The validation splits' networks too, since they score a sweep's trials. The stored one comes last.
+        for each in [*(each for each, _ in validations if each is not network), network]:
+            features = self.features(each, typical)
+            self.device.place(each).fit_novelty(features)
+        predict = self.device.predicting(lambda pair: pair[0].head(self.features(*pair)).cpu().numpy())
+        logits, val = (
+            np.concatenate([*map(predict, validations)]),
+            np.concatenate([val for _, val in validations]),
+        )
+        pipeline: Any = self.spec.parts.pipeline
+        calibration = pipeline.calibrate(self.spec, logits, self.data.encoded[val], self.data.groups[val])
+        # Far enough beyond the training images that an ordinary embryo from another microscope is inside.
+        median, high = np.percentile(network.novelty(features).cpu().numpy(), [50, 95])
+        limit = float(max(median + 3 * (high - median), 2 * median, 1e-6))
+        # Oocytes and zygotes are smooth. A model that trains on them must not take them for empty wells.
+        smooth = np.percentile([self.data.prepared[index].texture for index in typical], 5)
+        limits = {
+            "distance_limit": limit,
+            "texture_limit": float(np.clip(0.6 * smooth, 1e-6, EMBRYO_TEXTURE)),
+        }
+        return replace(self.spec, calibration=calibration | limits)
+
+    def predict(self, spec: ModelSpec, network: Any, indices: np.ndarray) -> Iterator[Any]:
+        if not len(indices):
+            return iter([])
+        features = self.features(network, indices)
+        pipeline: Any = self.device.place(spec.parts.pipeline([(spec, network)]).eval())
+
+        def run(places: Any) -> list:
+            boxes = torch.from_numpy(np.stack([self.data.prepared[index].box for index in indices[places]]))
+            return by_image(pipeline.from_features([features[places]], self._crops(indices[places]), boxes))
+
+        outputs = map(self.device.predicting(halve_on_oom(run)), batches(range(len(indices)), 32))
+        return map(spec.parts.decoder(spec).decode, chain.from_iterable(outputs))
+
+    def features(self, network: Any, indices: np.ndarray) -> Tensor:
+        """Return (images, features) on the device, as prediction computes them."""
+        return self._view_features(network, indices).mean(1).to(self.device.torch)
+
+    def _crops(self, indices: Iterable[int]) -> Tensor:
+        return as_images([self.data.prepared[index].pixels for index in indices]).to(self.device.torch)
+
+    def _view_features(self, network: Any, indices: np.ndarray) -> Tensor:
+        self.device.place(network.eval())  # Lightning leaves it on the CPU
+        chunks = batches(progress("features", indices), self._batch)
+        return self._extract(
+            lambda chunk: view_features(network, self._crops(chunk), self.spec.test_views),
+            chunks,
+            len(indices),
+        )
+
+    @property
+    def _batch(self) -> int:
+        return cpu_batch(self.spec) if self.device.kind == "cpu" else self.device.batch
+
+    def _extract(
+        self, function: Callable[[Any], Tensor], chunks: Iterable, count: int, exact: bool = True
+    ) -> Tensor:
+        """Return the `count` rows that `function` gives for all chunks, on the CPU."""
+        run = self.device.predicting(halve_on_oom(lambda chunk: function(chunk).cpu().numpy()), exact=exact)
+        rows = chain.from_iterable(self.device.map(run, chunks))
+        first = next(rows)
+        return torch.from_numpy(
+            np.fromiter(chain([first], rows), np.dtype((first.dtype, first.shape)), count)
+        )
+
+
+class HeadFitter(FineTuner):
+    """Trains only the head. A frozen backbone learns nothing, so folds and trials share its features."""
+
+    @cached_property
+    def _views(self) -> tuple[Tensor, Tensor]:
+        """(images, views, features) of the test views, and of the augmented ones."""
+        settings, model, every = self.settings, self.settings.model, np.arange(len(self.data.prepared))
+        random_start = not (model.pretrained or model.weights or settings.init_from)
+        key = (
+            replace(model, hidden=[], dropout=0),
+            settings.init_from,
+            random_start and [settings.seed],
+            self.device,
+        )
+        fixed = self.memo.get("features", key, lambda: self._view_features(self.initial, every))
+        drawn = settings.augment, settings.transform, settings.seed
+        return fixed, self.memo.get("augmented", (key, drawn), lambda: self._augmented_features(fixed))
+
+    def _augmented_features(self, fixed: Tensor) -> Tensor:
+        count, first, width = fixed.shape
+        if not (keys := list(product(range(count), range(first, self.settings.augment.views)))):
+            return fixed[:, :0]
+        network = self.device.place(self.initial.eval())
+        spread: Any = thread_map if self.device.kind != "cpu" and self.data.augment.thread_safe else map
+        chunks = batches(progress("augmented features", keys), self.device.batch)
+        images = spread(lambda chunk: self.data.batch(0, np.array(chunk), augmented=True)[0], chunks)
+        features = self._extract(
+            lambda chunk: network.features(chunk.to(self.device.torch)), images, len(keys), exact=False
+        )
+        return features.view(count, -1, width)
+
+    def prepare_fit(self, train: np.ndarray, val: np.ndarray) -> tuple[Any, Fit]:
+        fixed, augmented = self._views
+        network = deepcopy(self.initial, {id(self.initial.backbone): self.initial.backbone})
+        head, encoded = network.head.cpu().train(), torch.from_numpy(self.data.encoded)
+
+        def every_view(indices: np.ndarray) -> Tensor:
+            return torch.cat([fixed[indices], augmented[indices]], 1).flatten(0, 1)
+
+        def training(epoch: int, indices: np.ndarray) -> Batch:
+            features = head.standardise(every_view(indices))
+            return features, encoded[indices].repeat_interleave(len(features) // len(indices), 0)
+
+        def validation(epoch: int, indices: np.ndarray) -> Batch:
+            return head.standardise(fixed[indices].mean(1)), encoded[indices]
+
+        head.fit_scaling(every_view(train))
+        datasets = BatchDataset(train, training), BatchDataset(val, validation)
+        # So small a fit gains nothing from a GPU, and L-BFGS needs float32.
+        return network, self.new_fit(head.layers, *datasets, len(train), Device())
+
+    def features(self, network: Any, indices: np.ndarray) -> Tensor:
+        return self._views[0][indices].mean(1).to(self.device.torch)

@@ -1,0 +1,30 @@
+"""Bases for the parts of an image-level task that need no torch."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from imaging.tasks.protocols import Outputs, Targets
+
+NO_EMBRYO = "no embryo found"
+UNLIKE_TRAINING = "unlike the training images"
+EMBRYO_TEXTURE = 0.7
+
+
+class ImageTargets(Targets):
+    """One target for each image, which its row of the table gives."""
+
+    @abstractmethod
+    def encode(self) -> np.ndarray:
+        """Return what the loss takes, shape (images, …), as int64 or float32."""
+
+    def read(self, index: int, pixels: np.ndarray) -> Any:
+        return None
+
+
+def image_flags(outputs: Outputs) -> list[str]:
+    """Return the flag, if any, for a crop that shows no embryo or is unlike the training images."""
+    if outputs["texture"] < EMBRYO_TEXTURE:
+        return [NO_EMBRYO]
+    return [UNLIKE_TRAINING] if outputs["novelty"] > 1 else []

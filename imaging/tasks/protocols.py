@@ -1,0 +1,142 @@
+"""The parts of a task that need no torch. Indices are into the data set's samples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imaging.config.settings import Settings
+from imaging.data.dataset import Dataset, Sample
+from imaging.data.splits import Partition
+from imaging.errors import UserError
+from imaging.evaluation.report import Section
+from imaging.evaluation.subgroups import Measures
+from imaging.inference.spec import ModelSpec
+
+Outputs = dict[str, np.ndarray]  # a pipeline's tensors for one image
+Row = dict[str, Any]  # columns of predictions.csv
+Results = dict[int, Any]  # by index. Every result has a list of `flags`
+
+
+class Targets(ABC):
+    """The labels or masks of a data set."""
+
+    loss_name = "loss"
+
+    def __init__(self, spec: ModelSpec, dataset: Dataset) -> None:
+        self.spec, self.dataset, self.samples = spec, dataset, dataset.samples
+
+    @staticmethod
+    @abstractmethod
+    def output(settings: Settings, dataset: Dataset) -> Any:
+        """Return the task's `output` for a model that is to be trained on this data."""
+
+    @abstractmethod
+    def read(self, index: int, pixels: np.ndarray) -> Any:
+        """Return an image's target, or raise a UserError. `pixels` is the image, to check a mask against."""
+
+    @abstractmethod
+    def loss(self, index: int, result: Any) -> float:
+        """Return the error of a prediction, by which sweeps rank trials whatever loss they trained with."""
+
+    def problems(self) -> list[str]:
+        """Return the problems that show without opening an image."""
+        return []
+
+    def split_problems(self, partitions: list[Partition]) -> list[str]:
+        """Return the reasons why these partitions cannot be trained or scored."""
+        return []
+
+    def stratify_key(self, index: int, target: Any) -> Any:
+        """Return what splits should spread evenly: a class, or a float, which is cut at its terciles."""
+        return target
+
+    def conflict(self, index: int, other: int) -> bool:
+        """Return whether one picture cannot have both of these targets."""
+        return False
+
+    def describe(self, indices: np.ndarray) -> str:
+        """Return a phrase that sums up the targets of these images."""
+        return ""
+
+    def notes(self) -> list[str]:
+        """Return sentences for the report and the model card."""
+        return []
+
+
+class Decoder(ABC):
+    """Turns a pipeline's outputs into a typed result, and a result into columns of predictions.csv."""
+
+    difference_name = "the difference"
+    file_columns: tuple[str, ...] = ()  # those that name a file beside predictions.csv
+    draws_outlines = False
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def decode(self, outputs: Outputs) -> Any:
+        """Return the result for one image."""
+
+    @abstractmethod
+    def columns(self, result: Any) -> Row:
+        """Return the columns of a saved result. For None, an image that was not read, all are None."""
+
+    @abstractmethod
+    def parse(self, cells: dict[str, str], flags: list[str]) -> Any:
+        """Return the saved result that a row of predictions.csv holds. `cells` is by `column_key`."""
+
+    @abstractmethod
+    def difference(self, first: Any, second: Any) -> float:
+        """Return how far two results for one image differ. An export must stay within 0.001."""
+
+    def save(self, result: Any, sample: Sample, name: str, folder: Path, rois: bool) -> Any:
+        """Write a result's large parts into the folder under `name`, and return what is kept in memory."""
+        return result
+
+    def combine(self, results: Sequence[Any]) -> Any:
+        """Return one result for several focal planes of an object, or None if none shows it."""
+        raise UserError("--combine is for classifiers. Leave it out.")
+
+    def summary(self, result: Any) -> dict[str, Any]:
+        """Return the columns of `explain`'s features.csv. The first colours its map."""
+        return self.columns(result)
+
+    def describe(self) -> dict[str, Any]:
+        """Return what the outputs mean, for an export's metadata."""
+        return {}
+
+
+@dataclass
+class Assessment:
+    """The scores of a set of predictions."""
+
+    metrics: dict[str, Any]  # for metrics.json
+    headline: list[tuple[str, str]]  # for the terminal, the top of the report and the model card
+    sections: list[Section] = field(default_factory=list)
+    scores: list[Row] = field(default_factory=list)  # further columns for each image
+    measures: Measures = field(default_factory=dict)  # for subgroups
+
+
+class Report(ABC):
+    """Scores and pictures saved results. `folder` is the run's."""
+
+    score_name = "Score"  # on learning curves
+
+    def __init__(self, spec: ModelSpec, samples: list[Sample], folder: Path) -> None:
+        self.spec, self.samples, self.folder = spec, samples, folder
+
+    @abstractmethod
+    def assess(self, targets: Any, results: Results, groups: np.ndarray) -> Assessment:
+        """Score the results against the task's `Targets`. `groups` has a number for each result."""
+
+    def overview(self, results: Results, shown: list[int]) -> list[Section]:
+        """Return sections on results that have no targets, with pictures of those `shown`."""
+        return []
+
+    def facts(self) -> dict[str, str]:
+        """Return lines for the model card on what the model predicts."""
+        return {}

@@ -1,0 +1,96 @@
+"""Scores a segmenter's results, and lays out their report."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from imaging.data.images import read_image
+from imaging.data.masks import majority
+from imaging.evaluation.intervals import Bootstrap, Estimate
+from imaging.evaluation.report import Gallery, Grid, Section, number, with_interval
+from imaging.parallel import thread_map
+from imaging.progress import progress
+from imaging.tasks.protocols import Assessment, Report, Results
+from imaging.tasks.segmentation.decode import SavedSegmentation
+from imaging.tasks.segmentation.metrics import LOST_BELOW, score_case, segmentation_metrics
+from imaging.tasks.segmentation.report import (
+    MODEL_COLOUR,
+    TRUTH_COLOUR,
+    accuracy_section,
+    observer_section,
+    outline_picture,
+)
+from imaging.tasks.segmentation.targets import Masks
+
+WORST_SHOWN = 24
+SCORE_COLUMNS = ("dice", "iou", "true_area_px", "area_error_percent", "boundary_mean_px", "boundary_95_px")
+
+
+class SegmentationReport(Report):
+    """Overlap, areas, and the model beside the observers."""
+
+    score_name = "Dice"
+
+    def assess(self, targets: Masks, results: Results, units: np.ndarray) -> Assessment:
+        def score(index: int) -> dict[str, Any]:
+            found = read_image(self.folder / results[index].mask) > 0
+            return score_case(found, targets.by_observer(index, found.shape))
+
+        cases = dict(zip(results, progress("scoring", thread_map(score, results), len(results)), strict=True))
+        metrics = segmentation_metrics(list(cases.values()), units)
+        headline = [
+            ("Dice", with_interval(metrics["dice"])),
+            ("IoU", with_interval(metrics["iou"])),
+            ("Area ICC(2,1)", with_interval(metrics["area_icc"])),
+            ("Area error, absolute (%)", with_interval(metrics["absolute_area_error_percent"], 2)),
+            (f"Complexes lost (Dice under {LOST_BELOW})", "{count} of {total}".format(**metrics["lost"])),
+        ]
+        sections = [accuracy_section(metrics, list(cases.values()))]
+        if observers := metrics.get("observers"):
+            headline.append(("Dice with a single observer", with_interval(observers["model_dice"])))
+            headline.append(("Observers' Dice with each other", with_interval(observers["observer_dice"])))
+            sections.append(observer_section(observers))
+        worst = sorted(cases, key=lambda index: cases[index]["dice"])[:WORST_SHOWN]
+        pictures = list(
+            thread_map(lambda index: self._picture(index, results[index], cases[index], targets), worst)
+        )
+        sections.append(
+            Section("Outlines, worst first", ["Red: the model. Blue: the reference.", Gallery(pictures, 260)])
+        )
+        scores = [{column: case[column] for column in SCORE_COLUMNS} for case in cases.values()]
+
+        def mean_of(column: str) -> Callable[[np.ndarray], Estimate]:
+            values = np.array([row[column] for row in scores])
+            return lambda chosen: Bootstrap(units[chosen]).mean(values[chosen])
+
+        measures = {"Dice": mean_of("dice"), "Area error, signed (%)": mean_of("area_error_percent")}
+        return Assessment(metrics, headline, sections, scores, measures)
+
+    def overview(self, results: Results, shown: list[int]) -> list[Section]:
+        summary = [
+            [column, len(areas), *(number(value, 0) for value in np.percentile(areas, [0, 25, 50, 75, 100]))]
+            for column in ("area_px", "area_um2")
+            if (areas := [area for result in results.values() if (area := getattr(result, column))])
+        ]
+        header = ["", "Complexes", "Least", "Lower quartile", "Median", "Upper quartile", "Most"]
+        pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
+        return [Section("Areas", [Grid(header, summary)]), Section("Outlines", [Gallery(pictures, 260)])]
+
+    def _picture(
+        self,
+        index: int,
+        result: SavedSegmentation,
+        case: dict[str, Any] | None = None,
+        targets: Masks | None = None,
+    ) -> tuple[np.ndarray, str]:
+        sample = self.samples[index]
+        pixels = sample.read()
+        outlines = [(read_image(self.folder / result.mask) > 0, MODEL_COLOUR)]
+        measure = f"{result.area_px:,} px" if result.area_px else "no area"
+        if case and targets:
+            outlines.insert(
+                0, (majority(list(targets.by_observer(index, pixels.shape).values())), TRUTH_COLOUR)
+            )
+            measure = f"Dice {case['dice']:.3f}, area error {number(case['area_error_percent'], 1)}%"
+        return outline_picture(pixels, outlines), f"{sample.path.name}\n{measure}\n{'; '.join(result.flags)}"
