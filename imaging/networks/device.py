@@ -165,7 +165,8 @@ def _driver_problem() -> str:
         )
     return (
         f"This machine has a GPU ({names[0]}), but torch {torch.__version__} cannot use it with NVIDIA "
-        f"driver {''.join(nvidia.query('driver_version')[:1])}. {nvidia.install_advice()}"
+        f"driver {''.join(nvidia.query('driver_version')[:1])}. {nvidia.install_advice()}\n"
+        "If that build is the one installed, the driver has failed: restart the machine."
     )
 
 
