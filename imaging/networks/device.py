@@ -88,19 +88,16 @@ class Device:
             _override(stack, cudnn, "benchmark", self.kind == "cuda" and not deterministic)
             yield
 
-    def predicting(self, function: Any, *old: Any, exact: bool = True, **older: bool) -> Callable[[Any], Any]:
+    def predicting(self, function: Callable[[Item], Result], exact: bool = True) -> Callable[[Item], Result]:
         """Return `function` wrapped to run without gradients, on any thread.
 
         With `exact` it computes in IEEE float32, whatever the caller's autocast and TF32 settings, so that
         results depend on neither the machine nor the batch. Otherwise it computes in `dtype`.
         """
-        if old and callable(old[0]):
-            function, old = old[0], old[1:]
-        exact = old[0] if old else older.get("exactly", exact)
         device = replace(self, dtype=torch.float32) if exact else self
         lock = nullcontext() if self.kind == "cpu" else _GPU_LOCK
 
-        def run(item: Any) -> Any:
+        def run(item: Item) -> Result:
             with lock, self._current(), _IEEE_FLOAT32, torch.no_grad():  # noqa: SIM117
                 # Steps that stay on the CPU must not inherit the caller's autocast either.
                 with Device().autocast(), device.autocast():

@@ -43,7 +43,7 @@ def test_a_gpu_that_gives_other_numbers_fails(gpu, monkeypatch):
 
 
 def test_a_broken_torch_is_reported_without_its_path(tmp_path):
-    error = r"Error loading 'C:\Users\Ana Ruiz\env\lib\c10.dll' and /home/ana/IVF study/libcudnn.so"
+    error = r"Error loading 'C:\Users\Ana O'Ruiz\env\lib\c10.dll' and /home/ana/IVF study/libcudnn.so"
     (tmp_path / "torch.py").write_text(f"raise OSError({error!r}, __file__)", encoding="utf-8")
     script = "from imaging.runs.doctor import doctor; found = doctor(); print(found, found.ok)"
     text = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, encoding="utf-8")
