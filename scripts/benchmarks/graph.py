@@ -21,8 +21,8 @@ import pandas as pd
 from scipy.special import expit
 
 import imaging
-from imaging.clinical.graph.independence import Tester
-from imaging.clinical.graph.reading import Source
+from imaging.clinical.graph.independence import IndependenceTester
+from imaging.clinical.graph.reading import SampleReader
 from imaging.clinical.graph.search import find_graphs
 from imaging.clinical.graph.settings import GraphSettings, TransferSettings
 from imaging.clinical.graph.transfers import Terms, compare_inputs
@@ -96,10 +96,10 @@ def embryos(rng: np.random.Generator, cycles: int = 7399, count: int = 57_827) -
 
 def ours(path: Path, settings: GraphSettings) -> tuple[Skeleton, bool]:
     """The command's own steps, without its checks and report."""
-    source = Source(path, settings)
+    source = SampleReader(path, settings)
     sample = source.graph_sample()
-    graphs = find_graphs(Tester(sample, settings.independence))
-    found = {frozenset(sample.listed((edge.source, edge.target))) for edge in graphs.edges}
+    graphs = find_graphs(IndependenceTester(sample, settings.independence))
+    found = {frozenset(sample.names_of((edge.source, edge.target))) for edge in graphs.edges}
     if settings.transfer.heartbeats:
         inputs = compare_inputs(source.transfers(), Terms(True, True))[1]["inputs"]
         found |= {frozenset((each["input"], "FH")) for each in inputs if each["order"]}

@@ -5,9 +5,9 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
+from imaging.clinical.extra import require
 from imaging.clinical.graph.settings import GraphSettings
 from imaging.clinical.settings import listed
 from imaging.data.tables import write_table
@@ -26,11 +26,8 @@ def analyse(
     out: PathLike | None = None,
 ) -> Path:
     """Writes independencies.csv, edges.csv, metrics.json and report.html, and returns their folder."""
-    if not find_spec("networkx"):
-        raise UserError(
-            "Graphs need the 'clinical' extra. In the project's folder, run: pip install \".[clinical]\""
-        )
-    from imaging.clinical.graph.reading import Source
+    require("networkx", "imaging graph")
+    from imaging.clinical.graph.reading import SampleReader
     from imaging.clinical.graph.report import findings, sections
     from imaging.clinical.graph.study import run_study
 
@@ -40,7 +37,8 @@ def analyse(
     if len(names) < 2 and not (settings.transfer.heartbeats or (settings.eggs.count and not names)):
         raise UserError("A graph needs two or more columns. Name them with --columns A,B,C.")
     data, settings, folder = Path(data), replace(settings, columns=names), choose_output(out, "graph")
-    study = run_study(Source(data, settings), settings)
+    source = SampleReader(data, settings)
+    study = run_study(source, settings)
     provenance = {
         "data": str(data),
         "data_sha256": hashlib.sha256(data.read_bytes()).hexdigest(),
@@ -57,7 +55,7 @@ def analyse(
             write_text(folder / "edges.csv", "from,to,oriented,disputed,given,r,p,n\n")
         write_json(folder / "metrics.json", study.metrics)
         write_report(folder / "report.html", f"Dependency graph: {data.name}", report)
-    for text in findings(study):
+    for text in [source.grouping, *findings(study)]:
         log.info(text)
     for text in study.warnings:
         log.warning(text)

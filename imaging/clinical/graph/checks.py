@@ -8,11 +8,11 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from imaging.clinical.graph.dags import Dag, arrows
-from imaging.clinical.graph.independence import Question, Tester, correlate, questions
+from imaging.clinical.graph.dags import Dag, digraph
+from imaging.clinical.graph.independence import Hypothesis, IndependenceTester, correlate, hypotheses
 from imaging.clinical.graph.regression import Basis, Regression
-from imaging.clinical.graph.sample import MIN_ROWS, Nodes, Sample, random_share
-from imaging.clinical.graph.search import Graphs, implies
+from imaging.clinical.graph.sample import MIN_ROWS, Nodes, Sample, sample_clusters
+from imaging.clinical.graph.search import SearchResult, implies
 from imaging.clinical.graph.settings import CheckSettings
 from imaging.progress import progress
 
@@ -29,7 +29,7 @@ class Ranks:
     rows: int
 
     def summary(self) -> dict[str, Any]:
-        """For each graph and part, the share of sets whose P-values are as small, by their mean log."""
+        """Return, by graph and part, the share of sets whose P-values are as small, by their mean log."""
 
         def score(p: np.ndarray) -> np.ndarray:
             return np.log(p.clip(1e-300)).mean(-1)
@@ -46,16 +46,16 @@ class Ranks:
         }
 
 
-def ordered(dag: Dag, sample: Sample) -> list[int]:
-    """Parents and indicators first, and otherwise by tier."""
-    graph = nx.DiGraph([*arrows(dag), *((each, node) for node, each in sample.indicators.items())])
-    graph.add_nodes_from(range(len(dag)))
+def topological_order(dag: Dag, sample: Sample) -> list[int]:
+    """Return the nodes with parents and indicators first, and otherwise by tier."""
+    graph = digraph(dag)
+    graph.add_edges_from((indicator, node) for node, indicator in sample.indicators.items())
     return list(nx.lexicographical_topological_sort(graph, key=lambda node: (sample.tiers[node], node)))
 
 
-def fit_graph(tester: Tester, dag: Dag, full: bool) -> dict[int, Regression]:
-    """Each variable on its parents, or in the full graph on all before it; no edge is let drop out."""
-    order, fits = ordered(dag, tester.sample), {}
+def fit_graph(tester: IndependenceTester, dag: Dag, full: bool) -> dict[int, Regression]:
+    """Return each variable's regression on its parents, or if `full` on all before it, at order 1 or up."""
+    order, fits = topological_order(dag, tester.sample), {}
     for position, node in enumerate(order):
         parents: Nodes = frozenset()
         for other in [*sorted(dag[node]), *(order[:position] if full else [])]:
@@ -67,8 +67,8 @@ def fit_graph(tester: Tester, dag: Dag, full: bool) -> dict[int, Regression]:
     return fits
 
 
-def variance_explained(tester: Tester, dag: Dag, test: Sample) -> list[dict[str, Any]]:
-    """R² of each variable on the held-out rows that both graphs can predict."""
+def variance_explained(tester: IndependenceTester, dag: Dag, test: Sample) -> list[dict[str, Any]]:
+    """Return the R² of each variable on the held-out rows that both graphs can predict."""
     fitted, full = fit_graph(tester, dag, False), fit_graph(tester, dag, True)
     found = []
     for node in fitted:
@@ -83,15 +83,15 @@ def variance_explained(tester: Tester, dag: Dag, test: Sample) -> list[dict[str,
     return found
 
 
-def curved_pairs(tester: Tester, graphs: Graphs) -> list[tuple[int, int]]:
-    """Pairs without an edge where the second is U-shaped in the first, which a correlation cannot see."""
-    found, gaps, rule = [], graphs.gaps(), tester.settings
+def curved_pairs(tester: IndependenceTester, graphs: SearchResult) -> list[tuple[int, int]]:
+    """Return pairs without an edge whose second is U-shaped in the first, which a correlation misses."""
+    found, gaps, rule = [], graphs.missing_edges(), tester.settings
     for a, b, given in gaps:
         sample = tester.sample.take(tester.sample.rows(tester.sample.recorded((a, b, *given))))
         for node, other, residuals in zip((b, a), (a, b), tester.residuals(a, b, given), strict=True):
             x = sample.values[:, node] - sample.values[:, node].mean()
             if len(np.unique(x)) > 2:
-                r, p = correlate(x**2 - x * (x @ x**2) / (x @ x), residuals, sample.groups, True)
+                r, p, _ = correlate(x**2 - x * (x @ x**2) / (x @ x), residuals, sample.groups, True)
                 if abs(r) >= rule.threshold and p * 2 * len(gaps) < rule.alpha:
                     found.append((node, other))
     return found
@@ -105,6 +105,7 @@ class Simulator:
         self.residuals = {node: fit.basis.values[:, node] - fit.predict() for node, fit in fits.items()}
 
     def draw(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Return a table of shape (rows, variables)."""
         values = np.empty((rows, len(self.fits)), order="F")
         for node, fit in self.fits.items():
             mean, low, high = fit.predict(values), fit.basis.low[node], fit.basis.high[node]
@@ -117,15 +118,15 @@ class Simulator:
         return values
 
 
-class Battery:
+class BatchTester:
     """Tests on the same rows, all at once: by least squares, at the orders chosen on the real data."""
 
-    def __init__(self, tester: Tester, asked: list[Question], recorded: Nodes) -> None:
+    def __init__(self, tester: IndependenceTester, asked: list[Hypothesis], recorded: Nodes) -> None:
         self.recorded, self.robust = recorded, tester.settings.errors == "robust"
         keys = list(dict.fromkeys((node, each.given) for each in asked for node in each[:2]))
         fits = [tester.regression(node, given, recorded) for node, given in keys]
         self.pairs = np.array([[keys.index((node, each.given)) for node in each[:2]] for each in asked]).T
-        self.spent = np.array([sum(fit.orders) for fit in fits])[self.pairs].max(0)
+        self.ddof = np.array([sum(fit.orders) for fit in fits])[self.pairs].max(0)
         self.basis, self.nodes = fits[0].basis, range(len(tester.sample.names))
         used = [Basis.positions(fit.inputs, fit.orders) for fit in fits]
         targets = [Basis.positions([node], [1])[1] for node, _ in keys]
@@ -142,7 +143,7 @@ class Battery:
         ]
 
     def p_values(self, parts: list[Sample]) -> np.ndarray:
-        """On the training rows and the test rows, with coefficients from the former."""
+        """Return P, shape (2, tests), on training and test rows, with coefficients from the former."""
         parts = [part.take(part.rows(self.recorded)) if self.recorded else part for part in parts]
         terms = [self.basis.expand(part.values, self.nodes, self.orders).T for part in parts]
         gram = terms[0] @ terms[0].T
@@ -150,30 +151,29 @@ class Battery:
         weights = np.eye(len(gram))[self.targets]
         for chosen, used in self.batches:
             moments = gram[used, self.targets[chosen, None], None]
-            weights[chosen[:, None], used] = -np.linalg.solve(gram[used[..., None], used[:, None]], moments)[
-                ..., 0
-            ]
-        found = np.ones((len(parts), len(self.spent)))
+            solved = np.linalg.solve(gram[used[..., None], used[:, None]], moments)
+            weights[chosen[:, None], used] = -solved[..., 0]
+        found = np.ones((len(parts), len(self.ddof)))
         for index, part in enumerate(parts):
             if len(part.values) < 3:
                 continue
             residuals = weights.astype(np.float32) @ terms[index].astype(np.float32)
             step = 1 + BLOCK // len(part.values)
-            for block in (slice(start, start + step) for start in range(0, len(self.spent), step)):
+            for block in (slice(start, start + step) for start in range(0, len(self.ddof), step)):
                 first, second = residuals[self.pairs[:, block]]
-                spent = self.spent[block] * (index == 0)
-                found[index, block] = correlate(first, second, part.groups, self.robust, spent)[1]
+                ddof = self.ddof[block] * (index == 0)
+                found[index, block] = correlate(first, second, part.groups, self.robust, ddof)[1]
         return found
 
 
 def rank_p_values(
-    tester: Tester, dag: Dag, test: Sample, settings: CheckSettings, rng: np.random.Generator
+    tester: IndependenceTester, dag: Dag, test: Sample, settings: CheckSettings, rng: np.random.Generator
 ) -> Ranks | None:
-    """None where the graph predicts no independence that both parts can test."""
+    """Return observed and simulated P-values, or None if the graph implies no testable independence."""
     train = tester.sample
     share = min(1, settings.rows / (len(train.values) + len(test.values)))
-    parts = [part.take(random_share(part.units, share, rng)) for part in (train, test)]
-    every = list(questions(train, within_tiers=False))
+    parts = [part.take(sample_clusters(part.clusters, share, rng)) for part in (train, test)]
+    every = list(hypotheses(train, within_tiers=False))
     usable = (
         each
         for each in (every[index] for index in rng.permutation(len(every)))
@@ -184,10 +184,10 @@ def rank_p_values(
         by_rows[train.recorded((each.a, each.b, *each.given))].append(each)
     if not by_rows:
         return None
-    batteries = [Battery(tester, asked, recorded) for recorded, asked in by_rows.items()]
+    batches = [BatchTester(tester, asked, recorded) for recorded, asked in by_rows.items()]
 
     def ranked(tables: list[Sample]) -> np.ndarray:
-        return np.sort(np.hstack([battery.p_values(tables) for battery in batteries]))
+        return np.sort(np.hstack([batch.p_values(tables) for batch in batches]))
 
     sizes, simulated = [len(part.values) for part in parts], {}
     for name in ("fitted", "full"):

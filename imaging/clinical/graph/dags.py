@@ -5,6 +5,8 @@ from functools import cache
 from itertools import combinations
 from math import comb
 
+import networkx as nx
+
 from imaging.clinical.graph.sample import Nodes
 
 Dag = tuple[Nodes, ...]  # the parents of each node
@@ -12,15 +14,22 @@ Arrow = tuple[int, int]
 
 
 def arrows(dag: Dag) -> list[Arrow]:
+    """Return each edge as (parent, child)."""
     return [(parent, child) for child, parents in enumerate(dag) for parent in sorted(parents)]
 
 
+def digraph(dag: Dag) -> nx.DiGraph:
+    """Return the graph for networkx."""
+    return nx.DiGraph(dict(enumerate(map(sorted, dag)))).reverse()
+
+
 def adjacent(dag: Dag, a: int, b: int) -> bool:
+    """Return whether an edge joins `a` and `b`, either way."""
     return a in dag[b] or b in dag[a]
 
 
 def pattern(dag: Dag) -> tuple[frozenset[Nodes], frozenset[tuple[int, int, int]]]:
-    """The skeleton and the unshielded colliders. Graphs that share them have the same d-separations."""
+    """Return the skeleton and the unshielded colliders, which Markov equivalent graphs share."""
     return frozenset(map(frozenset, arrows(dag))), frozenset(
         (a, child, b)
         for child, parents in enumerate(dag)
@@ -29,8 +38,8 @@ def pattern(dag: Dag) -> tuple[frozenset[Nodes], frozenset[tuple[int, int, int]]
     )
 
 
-def separated(dag: Dag, a: int, b: int, given: Nodes) -> bool:
-    """d-separation, in the moral graph of the ancestors. networkx's checks are too slow for every test."""
+def d_separated(dag: Dag, a: int, b: int, given: Nodes) -> bool:
+    """Return whether `given` d-separates `a` and `b`. networkx is too slow for so many tests."""
     ancestors, waiting = {a, b, *given}, [a, b, *given]
     while waiting:
         new = dag[waiting.pop()] - ancestors
@@ -45,7 +54,7 @@ def separated(dag: Dag, a: int, b: int, given: Nodes) -> bool:
 
 @cache
 def count_dags(nodes: int) -> int:
-    """Robinson's recurrence over the set of sinks."""
+    """Return the number of labelled DAGs, by Robinson's recurrence."""
     terms = (
         (-1) ** (sinks + 1) * comb(nodes, sinks) * 2 ** (sinks * (nodes - sinks)) * count_dags(nodes - sinks)
         for sinks in range(1, nodes + 1)
@@ -53,8 +62,8 @@ def count_dags(nodes: int) -> int:
     return sum(terms) if nodes else 1
 
 
-def equivalents(dag: Dag, tiers: Sequence[int]) -> tuple[int, set[Arrow]]:
-    """How many graphs have these d-separations and no arrow into an earlier tier, and all their arrows."""
+def equivalence_class(dag: Dag, tiers: Sequence[int]) -> tuple[int, set[Arrow]]:
+    """Return how many Markov equivalent graphs keep the tiers, and all their arrows."""
     nodes = frozenset(range(len(dag)))
     neighbours = [frozenset(other for other in nodes if adjacent(dag, node, other)) for node in sorted(nodes)]
     possible: set[Arrow] = set()
@@ -72,6 +81,8 @@ def equivalents(dag: Dag, tiers: Sequence[int]) -> tuple[int, set[Arrow]]:
     @cache
     def count(left: Nodes) -> int:
         """Inclusion and exclusion over the nodes that could come last of those left."""
+        if not left:
+            return 1
         last = [
             node
             for node in left
@@ -80,10 +91,6 @@ def equivalents(dag: Dag, tiers: Sequence[int]) -> tuple[int, set[Arrow]]:
             and count(left - {node})
         ]
         possible.update((parent, node) for node in last for parent in neighbours[node] & left)
-        return (
-            sum((-1) ** (len(each) + 1) * count(left - each) for each in unconnected_sets(last))
-            if left
-            else 1
-        )
+        return sum((-1) ** (len(each) + 1) * count(left - each) for each in unconnected_sets(last))
 
     return count(nodes), possible

@@ -7,13 +7,15 @@ import numpy as np
 from scipy.special import chdtrc, stdtr, stdtrit
 
 from imaging.clinical.graph.independence import correlate
-from imaging.clinical.graph.regression import Basis, Regression, regress, regress_binomial
+from imaging.clinical.graph.regression import Basis, Regression, group_influences, regress, regress_binomial
 from imaging.clinical.graph.sample import Sample
-from imaging.evaluation.intervals import Bootstrap, Estimate
+from imaging.evaluation.intervals import POSITIVE, Estimate, Jackknife
 
 
 @dataclass(frozen=True)
 class Maturation:
+    """The test of whether eggs mature independently."""
+
     sample: Sample  # eggs, mature eggs, then what the chance may depend on
     chance: np.ndarray
     metrics: dict[str, Any]
@@ -21,6 +23,8 @@ class Maturation:
 
 @dataclass(frozen=True)
 class Hormone:
+    """A hormone's mean and variance against the egg count."""
+
     sample: Sample  # eggs, hormone
     mean: Regression
     squares: np.ndarray  # squared residuals, NaN where trimmed
@@ -28,7 +32,7 @@ class Hormone:
 
 
 def maturation(sample: Sample, alpha: float) -> Maturation:
-    """Pearson's dispersion of the mature count about a binomial: 1 if eggs mature independently."""
+    """Return Pearson's dispersion of the mature count about a binomial: 1 for independent eggs."""
     eggs, mature = sample.values[:, :2].T
     fit = regress_binomial(Basis(sample.values), range(2, len(sample.names)), mature, eggs)
     chance = fit.predict().clip(1e-12, 1 - 1e-12)
@@ -37,12 +41,12 @@ def maturation(sample: Sample, alpha: float) -> Maturation:
     # With few eggs the sum is not chi-squared, so a scaled one is matched to its exact variance.
     scale = max(np.mean(2 + (1 - 6 * chance * (1 - chance)) / variance) / 2, 1e-6)
     p = chdtrc(freedom / scale, squares.sum() / scale)
-    r, r_p = correlate(mature / eggs, eggs, sample.groups, True)
+    r, r_p, _ = correlate(mature / eggs, eggs, sample.groups, True)
     metrics = {
         "n": len(eggs),
         "mature_fraction": mature.sum() / eggs.sum(),
         "orders": dict(zip(sample.names[2:], fit.orders, strict=True)),
-        "dispersion": Bootstrap(sample.units).mean(squares * len(eggs) / freedom),
+        "dispersion": Jackknife(sample.clusters).mean(squares * len(eggs) / freedom, POSITIVE),
         "p": p,
         "wider_than_binomial": bool(p < alpha),
         "fraction_against_eggs": {"r": r, "p": r_p},
@@ -51,7 +55,7 @@ def maturation(sample: Sample, alpha: float) -> Maturation:
 
 
 def hormone(sample: Sample, trim: float, alpha: float) -> Hormone:
-    """If each follicle adds its own share, the mean and the variance are both lines through zero."""
+    """Return fits of the mean and the variance: lines through zero, if each follicle adds its own share."""
     eggs, level = sample.values.T
     mean, kept = regress(Basis(sample.values), 1, [0]), np.ones(len(eggs), bool)
     for count in np.unique(eggs):
@@ -61,10 +65,8 @@ def hormone(sample: Sample, trim: float, alpha: float) -> Hormone:
         kept[ranked[:cut]] = kept[ranked[len(rows) - cut :]] = False
     centre = regress(Basis(sample.values[kept]), 1, [0]).predict(sample.values)
     squares = np.where(kept, (level - centre) ** 2, np.nan)
-    of_mean, of_variance = (
-        _line(eggs, level, sample.units),
-        _line(eggs[kept], squares[kept], sample.units[kept]),
-    )
+    of_mean = _line(eggs, level, sample.clusters)
+    of_variance = _line(eggs[kept], squares[kept], sample.clusters[kept])
     # The evidence assumes one variance for all counts, which is the very thing in doubt; so both must agree.
     bent = [mean.orders[0] > 1, of_mean["p_curved"] < alpha]
     metrics = {
@@ -75,21 +77,27 @@ def hormone(sample: Sample, trim: float, alpha: float) -> Hormone:
     return Hormone(sample, mean, squares, metrics)
 
 
-def _line(x: np.ndarray, y: np.ndarray, units: np.ndarray) -> dict[str, Any]:
-    (intercept, slope), _ = polynomial(x, y, units, 1)
-    return {"slope": slope, "intercept": intercept, "p_curved": polynomial(x, y, units, 2)[1]}
+def _line(x: np.ndarray, y: np.ndarray, clusters: np.ndarray) -> dict[str, Any]:
+    (intercept, slope), _ = robust_polyfit(x, y, clusters, 1)
+    return {"slope": slope, "intercept": intercept, "p_curved": robust_polyfit(x, y, clusters, 2)[1]}
 
 
-def polynomial(x: np.ndarray, y: np.ndarray, units: np.ndarray, degree: int) -> tuple[list[Estimate], float]:
-    """Least-squares coefficients and the P of the highest, with sandwich (HC3) errors summed by unit."""
+def robust_polyfit(
+    x: np.ndarray, y: np.ndarray, clusters: np.ndarray, degree: int
+) -> tuple[list[Estimate], float]:
+    """Return least-squares coefficients and the P of the highest, with cluster-robust (HC3) errors."""
     terms = np.vander(x, degree + 1, increasing=True)
-    inverse = np.linalg.pinv(terms)
-    values, leverage = inverse @ y, (terms * inverse.T).sum(1)
-    pulls = inverse * (y - terms @ values) / (1 - leverage).clip(1e-6)
-    errors = np.array([np.linalg.norm(np.bincount(units, each)) for each in pulls]).clip(1e-30)
-    freedom = max(len(np.unique(units)) - degree - 1, 1)
-    estimates = [
-        {"value": value, "ci_low": value - width, "ci_high": value + width}
-        for value, width in zip(values, stdtrit(freedom, 0.975) * errors, strict=True)
-    ]
+    values = np.linalg.lstsq(terms, y)[0]
+    residuals = y - terms @ values
+    # With skewed values the sandwich is often too small, so a smooth fit of the spread sets a floor.
+    spread = np.polynomial.Polynomial.fit(x, abs(residuals), 1)(x).clip(abs(residuals).mean() / 4 + 1e-30)
+    spread *= np.sqrt(np.sum((residuals / spread) ** 2) / max(len(x) - degree - 1, 1))
+    influences = group_influences(terms, residuals, clusters), np.linalg.pinv(terms) * spread
+    errors = np.max([np.linalg.norm(each, axis=1) for each in influences], axis=0).clip(1e-30)
+    freedom = max(len(np.unique(clusters)) - degree - 1, 1)
+    estimates, jackknife = [], Jackknife(clusters)
+    for value, margin, own in zip(values, stdtrit(freedom, 0.975) * errors, influences[0], strict=True):
+        skewed = jackknife.estimate(value - np.append(0, own))
+        low, high = np.fmin(value - margin, skewed["ci_low"]), np.fmax(value + margin, skewed["ci_high"])
+        estimates.append({"value": value, "ci_low": low, "ci_high": high})
     return estimates, float(2 * stdtr(freedom, -abs(values[-1] / errors[-1])))

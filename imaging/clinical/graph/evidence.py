@@ -14,6 +14,8 @@ Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Posterior:
+    """A Gaussian approximation at the posterior mode."""
+
     mode: np.ndarray
     precision: np.ndarray
     log_evidence: float
@@ -26,13 +28,13 @@ class Posterior:
 
 
 def laplace(log_likelihood: float, mode: np.ndarray, precision: np.ndarray) -> Posterior:
-    """The prior's factors of 2π cancel those of the Gaussian integral."""
+    """Return the posterior with its evidence, in which the prior's and the integral's 2π cancel."""
     half_log_determinant = np.log(np.linalg.cholesky(precision).diagonal()).sum()
     return Posterior(mode, precision, float(log_likelihood - mode @ mode / 2 - half_log_determinant))
 
 
 def maximise(likelihood: Likelihood, start: np.ndarray) -> Posterior:
-    """Newton's method. Raises LinAlgError where it finds no maximum."""
+    """Return the posterior, by Newton's method. Raises LinAlgError where it finds no maximum."""
     mode, (value, gradient, curvature) = start, likelihood(start)
     # Another model's mode is a wild guess where its high orders balanced each other.
     if (neutral := likelihood(0 * start))[0] > value:
@@ -57,7 +59,7 @@ def maximise(likelihood: Likelihood, start: np.ndarray) -> Posterior:
 
 
 def choose_orders(fit: Callable[[Orders], Posterior], allowed: Sequence[range]) -> tuple[Orders, Posterior]:
-    """One input: the best of all orders. Several: from 2, steps of one while the evidence grows."""
+    """Return the orders with most evidence: of all for one input, else stepwise from 2, and their fit."""
     fit = cache(fit)
 
     @cache

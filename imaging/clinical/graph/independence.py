@@ -14,18 +14,23 @@ from imaging.clinical.graph.sample import MIN_ROWS, Nodes, Sample
 from imaging.clinical.graph.settings import IndependenceSettings
 
 
-class Question(NamedTuple):
+class Hypothesis(NamedTuple):
+    """That variables `a` and `b` are independent, given some others."""
+
     a: int
     b: int
     given: Nodes
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class PartialCorrelation:
+    """The result of one test of conditional independence."""
+
     r: float
     p: float
     n: int
     independent: bool
+    se: float = 0.0  # of r
 
 
 def correlate(
@@ -33,9 +38,9 @@ def correlate(
     second: np.ndarray,
     groups: np.ndarray | None,
     robust: bool,
-    spent: np.ndarray | int = 0,
-) -> tuple[np.ndarray, np.ndarray]:
-    """r and its two-sided P along the last axis. `spent` counts the coefficients fitted besides the mean.
+    ddof: np.ndarray | int = 0,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return r, its two-sided P and its standard error along the last axis. `ddof` counts fitted slopes.
 
     Pearson's P is too small where both residuals spread more in the same rows, as counts and hormones do,
     or where rows are related. The robust P takes the error from each row's influence on r, summed by group,
@@ -46,26 +51,29 @@ def correlate(
     for each in (first, second):
         each /= np.sqrt(np.vecdot(each, each)).clip(1e-30)[..., None]
     r = np.vecdot(first, second).clip(-1, 1)
-    freedom = np.maximum(count - 2 - spent, 1)
+    freedom = np.maximum(count - 2 - ddof, 1)
     variance = (1 - r**2) / freedom
     if robust:
         influence = first * second
         # In place, because the simulations spend most of their time here.
         first *= first
         first += np.square(second, out=second)
-        first *= r[..., None] / 2
-        influence -= first
+        influence -= first * (r[..., None] / 2)
         if groups is not None:
             order = np.argsort(groups, kind="stable")
             starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-            influence = np.add.reduceat(influence[..., order], starts, -1)
+            influence, leverage = (
+                np.add.reduceat(each[..., order], starts, -1) for each in (influence, first / 2)
+            )
+            influence /= (1 - leverage).clip(1e-6)
         variance = np.maximum(variance, np.vecdot(influence, influence) * count / freedom)
         freedom = np.minimum(freedom, max(influence.shape[-1] - 1, 1))
-    return r, 2 * stdtr(freedom, -np.abs(r) / np.sqrt(np.maximum(variance, 1e-30)))
+    error = np.sqrt(np.maximum(variance, 1e-30))
+    return r, 2 * stdtr(freedom, -np.abs(r) / error), error
 
 
-def questions(sample: Sample, within_tiers: bool = True) -> Iterator[Question]:
-    """Every pair, given every set of the others; `within_tiers`, of those not later than both."""
+def hypotheses(sample: Sample, within_tiers: bool = True) -> Iterator[Hypothesis]:
+    """Yield every pair, given every set of the others; `within_tiers`, of those not later than both."""
     nodes, tiers = range(len(sample.names)), sample.tiers
     for a, b in combinations(nodes, 2):
         latest = max(tiers[a], tiers[b]) if within_tiers else max(tiers)
@@ -73,38 +81,37 @@ def questions(sample: Sample, within_tiers: bool = True) -> Iterator[Question]:
         for size in range(len(others) + 1):
             for given in combinations(others, size):
                 if sample.recorded((a, b, *given)).isdisjoint((a, b, *given)):
-                    yield Question(a, b, frozenset(given))
+                    yield Hypothesis(a, b, frozenset(given))
 
 
-class Tester:
-    """Answers questions on one sample, each on the rows that have all of its variables."""
-
-    __test__ = False  # for pytest
+class IndependenceTester:
+    """Tests conditional independence in one sample, each on the rows that have all of its variables."""
 
     def __init__(self, sample: Sample, settings: IndependenceSettings) -> None:
         self.sample, self.settings = sample, settings
-        self.regression, self._answer = cache(self._regress), cache(self._measure)
+        self.regression, self._result = cache(self._regress), cache(self._measure)
         self._rows, self._basis = cache(sample.rows), cache(self._new_basis)
         self._residuals = lru_cache(max(16, 20_000_000 // len(sample.values)))(self._own_residuals)
 
-    def question(self, a: int, b: int, given: Nodes) -> Question:
-        """In its one spelling: an indicator is not a regressor where it selects the rows."""
-        return Question(min(a, b), max(a, b), given - self.sample.recorded((a, b, *given)))
+    def hypothesis(self, a: int, b: int, given: Nodes) -> Hypothesis:
+        """Return the canonical form, in which an indicator is not a regressor where it selects the rows."""
+        return Hypothesis(min(a, b), max(a, b), given - self.sample.recorded((a, b, *given)))
 
-    def answer(self, a: int, b: int, given: Nodes) -> Answer | None:
-        """None where the rows are too few, or where nothing of a or b is left to correlate."""
-        return self._answer(self.question(a, b, given))
+    def test(self, a: int, b: int, given: Nodes) -> PartialCorrelation | None:
+        """Return the test, or None where the rows are too few or `given` determines `a` or `b`."""
+        return self._result(self.hypothesis(a, b, given))
 
     def residuals(self, a: int, b: int, given: Nodes) -> tuple[np.ndarray, np.ndarray]:
+        """Return the residuals of `a` and of `b` on `given`, each of shape (rows,)."""
         recorded = self.sample.recorded((a, b, *given))
         return self._residuals(a, given - recorded, recorded), self._residuals(b, given - recorded, recorded)
 
-    def held_out(self, question: Question, other: Sample) -> Answer | None:
-        """The answer on other rows, with the regressions fitted on these."""
-        a, b, given = question
+    def held_out(self, hypothesis: Hypothesis, other: Sample) -> PartialCorrelation | None:
+        """Return the test on other rows, with the regressions fitted on these."""
+        a, b, given = hypothesis
         recorded = other.recorded((a, b, *given))
         rows = other.rows(recorded)
-        if self._answer(question) is None or rows.sum() < MIN_ROWS:
+        if self._result(hypothesis) is None or rows.sum() < MIN_ROWS:
             return None
         values = other.values[rows]
         first, second = (
@@ -113,6 +120,7 @@ class Tester:
         return self._judge(first, second, None if other.groups is None else other.groups[rows], 0)
 
     def can_fit(self, node: int, recorded: Nodes) -> bool:
+        """Return whether enough rows have the `recorded` variables, and `node` varies in them."""
         return self._rows(recorded).sum() >= MIN_ROWS and self._basis(recorded).highest[node] > 0
 
     def _new_basis(self, recorded: Nodes) -> Basis:
@@ -126,8 +134,8 @@ class Tester:
     def _own_residuals(self, node: int, given: Nodes, recorded: Nodes) -> np.ndarray:
         return self._basis(recorded).values[:, node] - self.regression(node, given, recorded).predict()
 
-    def _measure(self, question: Question) -> Answer | None:
-        a, b, given = question
+    def _measure(self, hypothesis: Hypothesis) -> PartialCorrelation | None:
+        a, b, given = hypothesis
         recorded = self.sample.recorded((a, b, *given))
         if not (self.can_fit(a, recorded) and self.can_fit(b, recorded)):
             return None
@@ -135,11 +143,13 @@ class Tester:
         sd = self._basis(recorded).sd
         if min(first @ first / sd[a] ** 2, second @ second / sd[b] ** 2) < EXACT * len(first):
             return None
-        spent = max(sum(self.regression(node, given, recorded).orders) for node in (a, b))
+        ddof = max(sum(self.regression(node, given, recorded).orders) for node in (a, b))
         groups = None if self.sample.groups is None else self.sample.groups[self._rows(recorded)]
-        return self._judge(first, second, groups, spent)
+        return self._judge(first, second, groups, ddof)
 
-    def _judge(self, first: np.ndarray, second: np.ndarray, groups: np.ndarray | None, spent: int) -> Answer:
+    def _judge(
+        self, first: np.ndarray, second: np.ndarray, groups: np.ndarray | None, ddof: int
+    ) -> PartialCorrelation:
         rule = self.settings
-        r, p = map(float, correlate(first, second, groups, rule.errors == "robust", spent))
-        return Answer(r, p, len(first), p >= rule.alpha or abs(r) < rule.threshold)
+        r, p, se = map(float, correlate(first, second, groups, rule.errors == "robust", ddof))
+        return PartialCorrelation(r, p, len(first), p >= rule.alpha or abs(r) < rule.threshold, se)

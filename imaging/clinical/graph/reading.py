@@ -13,6 +13,7 @@ from imaging.clinical.graph.sample import MIN_ROWS, Sample, with_indicators
 from imaging.clinical.graph.settings import GraphSettings
 from imaging.clinical.graph.transfers import Transfers
 from imaging.clinical.settings import listed
+from imaging.data.patients import NO_GROUPS, column_kind, find_groups, normalise_id
 from imaging.errors import UserError, some
 from imaging.files import PathLike
 
@@ -20,8 +21,8 @@ MAX_VARIABLES = 12  # the tests double with each
 FAR_OUT = 10  # standard deviations
 
 
-class Source:
-    """The rows of a table that the settings select. `notes` says what each reading left out or doubts."""
+class SampleReader:
+    """Reads the rows that the settings select. `grouping` says which column names the patients."""
 
     def __init__(self, path: PathLike, settings: GraphSettings) -> None:
         self.path, self.settings, self._notes = path, settings, list[str]()
@@ -36,11 +37,7 @@ class Source:
             raise UserError(
                 f"{path} has no column {some(unknown)}, which table.missing or table.blank names."
             )
-        self.group = rows.group or next(filter(self.cohort.has, ("group", "patient")), transfer.cycle)
-        if self.group == "none":
-            self.group = None
-        if not self.group and (rows.one_per_group or rows.group_pattern):
-            raise UserError(f"{path} has no column of groups. Name it with rows.group=COLUMN.")
+        self._find_groups({self.cohort.key(name) for name in named if name})
         if rows.one_per_group:
             first = np.unique(self._groups(), return_index=True)[1]
             self._keep(np.isin(np.arange(len(self.cohort)), first), "First row of each group")
@@ -51,9 +48,11 @@ class Source:
 
     @property
     def notes(self) -> list[str]:
+        """What each reading left out or doubts."""
         return list(dict.fromkeys([*self.cohort.notes.values(), *self._notes]))
 
     def graph_sample(self) -> Sample:
+        """Return the graph's variables, with an indicator for each pattern of missing values."""
         columns = listed(self.settings.columns, ",")
         sample = self._sample(columns, self._tiers(columns))
         gaps = np.isnan(sample.values)
@@ -64,8 +63,7 @@ class Source:
             raise UserError(
                 f"The graph would have {len(sample.names)} variables, and {MAX_VARIABLES} is the limit. Name "
                 "fewer columns."
-                + " Each pattern of missing values counts as one, unless rows.incomplete=drop."
-                * bool(sample.indicators)
+                " Each pattern of missing values counts as one, unless rows.incomplete=drop."
             )
         for a, b in combinations(range(len(columns)), 2):
             both = sample.values[sample.rows(sample.recorded((a, b)))][:, [a, b]]
@@ -81,6 +79,7 @@ class Source:
         return sample
 
     def maturation_sample(self) -> Sample:
+        """Return the egg count, the mature count and the columns of `eggs.given`."""
         eggs = self.settings.eggs
         sample = self._sample([str(eggs.count), str(eggs.mature), *listed(eggs.given, ",")])
         count, mature = self._counts(str(eggs.count)), self._counts(str(eggs.mature))
@@ -95,6 +94,7 @@ class Source:
         return sample
 
     def hormone_sample(self, hormone: str) -> Sample:
+        """Return the egg count and that hormone."""
         sample = self._sample([str(self.settings.eggs.count), hormone])
         known = np.isfinite(self._counts(str(self.settings.eggs.count)) + sample.values[:, 1])
         sample = self._checked(sample, known, f"The test of {hormone}")
@@ -103,6 +103,7 @@ class Source:
         return sample
 
     def transfers(self) -> Transfers:
+        """Return the transfers that the implantation model can use."""
         settings = self.settings.transfer
         inputs = listed(settings.inputs or self.settings.columns, ",")
         if self.cohort.key(str(settings.heartbeats)) in map(
@@ -114,11 +115,13 @@ class Source:
             )
         sample, beats = self._sample(inputs), self._counts(str(settings.heartbeats))
         if settings.cycle:  # an embryo that was not transferred has no count
-            cycles, per_row = (
-                np.unique(self._ids(settings.cycle), return_inverse=True)[1],
-                np.isfinite(beats) * 1.0,
-            )
-            self._check_cycles(cycles, beats, sample.units)
+            ids = np.array([normalise_id(row[self.cohort.key(settings.cycle)]) for row in self.cohort.rows])
+            if not all(ids):
+                raise UserError(
+                    f"{self._cite(ids == '')}: '{settings.cycle}' is empty. Give every row an id."
+                )
+            cycles, per_row = np.unique(ids, return_inverse=True)[1], np.isfinite(beats) * 1.0
+            self._check_cycles(cycles, beats, sample.clusters)
             if blank := np.isnan(beats).sum():
                 self._notes.append(
                     f"{blank:,} embryos have no count of heartbeats, and count as not transferred."
@@ -149,7 +152,7 @@ class Source:
             )
         values = sample.values[rows.repeat(per_row[rows].astype(int))]
         return Transfers(
-            sample.names, values, embryos[first].astype(int), beats[first].astype(int), sample.units[first]
+            sample.names, values, embryos[first].astype(int), beats[first].astype(int), sample.clusters[first]
         )
 
     def _keep(self, rows: np.ndarray, reason: str) -> None:
@@ -158,20 +161,44 @@ class Source:
     def _cite(self, rows: np.ndarray) -> str:
         return f"{self.path}, row {some(self.cohort.rows[index].number for index in np.flatnonzero(rows))}"
 
-    def _ids(self, name: str, pattern: str | None = None) -> np.ndarray:
-        """The cells as written, since a code for missing values may well be someone's id."""
-        key = self.cohort.key(name)
-        cells = [row[key] for row in self.cohort.rows]
-        ids = np.array(
-            [found[0] if (found := re.search(pattern, cell)) else "" for cell in cells] if pattern else cells
-        )
-        if (ids == "").any():
-            cause = "does not match rows.group_pattern" if pattern else "is empty"
-            raise UserError(f"{self._cite(ids == '')}: '{name}' {cause}. Give every row an id.")
-        return ids
+    def _find_groups(self, variables: set[str]) -> None:
+        """Apply the shared rule to the whole table, whose cells no code for unknown may blank."""
+        rows, table = self.settings.rows, self.cohort.table
+        keys = {
+            self.cohort.spelt(header): key
+            for key, header in table.headers.items()
+            if key not in variables or column_kind(header) == "patient"
+        }
+        chosen = rows.group
+        if (
+            not chosen
+            and not find_groups(keys, lambda h: [r[keys[h]] for r in table.rows], len(table.rows)).ids
+        ):
+            chosen = self.settings.transfer.cycle
+        if chosen and chosen.casefold() != NO_GROUPS:
+            keys[chosen := self.cohort.spelt(chosen)] = self.cohort.key(chosen)
+
+        def cells(header: str) -> list[str]:
+            written = [row[keys[header]] for row in table.rows]
+            if rows.group_pattern and header == (chosen or header):
+                return [found[0] if (found := re.search(rows.group_pattern, c)) else "" for c in written]
+            return written
+
+        found = find_groups(keys, cells, len(table.rows), chosen)
+        self.group, self.grouping = next(iter(found.columns), None), found.sentence
+        if not self.group:
+            if rows.one_per_group or rows.group_pattern:
+                raise UserError(f"{self.path} has no column of groups. Name it with rows.group=COLUMN.")
+            self.grouping = f"Rows count as unrelated; rows.group names the patients. {self.grouping}".strip()
+        found.groups[found.unidentified] = -1
+        self._group_of = dict(zip((row.number for row in table.rows), found.groups, strict=True))
 
     def _groups(self) -> np.ndarray:
-        return np.unique(self._ids(str(self.group), self.settings.rows.group_pattern), return_inverse=True)[1]
+        groups = np.array([self._group_of[row.number] for row in self.cohort.rows])
+        if (groups < 0).any():
+            cause = "does not match rows.group_pattern" if self.settings.rows.group_pattern else "is empty"
+            raise UserError(f"{self._cite(groups < 0)}: '{self.group}' {cause}. Give every row an id.")
+        return np.unique(groups, return_inverse=True)[1]
 
     def _counts(self, name: str) -> np.ndarray:
         values = self.cohort.numbers(name)
@@ -225,13 +252,12 @@ class Source:
                 f"{use} uses {keep.sum():,} of {len(keep):,} rows; the others lack a value that it needs."
             )
         kept, problems = sample.take(keep), []
-        if (units := len(np.unique(kept.units))) < MIN_ROWS:
+        if (clusters := len(np.unique(kept.clusters))) < MIN_ROWS:
             kind = "rows" if sample.groups is None else f"groups in '{self.group}'"
+            hint = "" if sample.groups is None else " If those groups are not patients, add rows.group=none."
             raise UserError(
-                f"{self.path}: too few rows. {use} needs {MIN_ROWS} {kind} with its values, and has {units}. "
-                "Add rows, or leave out a column that is often missing."
-                + " If those groups are not patients, add rows.group=none."
-                * (sample.groups is not None)
+                f"{self.path}: too few rows. {use} needs {MIN_ROWS} {kind} with its values, and has "
+                f"{clusters}. Add rows, or leave out a column that is often missing.{hint}"
             )
         for name, column in zip(sample.names, sample.values.T, strict=True):
             known = column[keep & np.isfinite(column)]
@@ -267,12 +293,12 @@ class Source:
                     f"{self.path}: one of {some(tied)} is a copy, multiple or sum of the rest. Leave one out."
                 )
 
-    def _check_cycles(self, cycles: np.ndarray, beats: np.ndarray, units: np.ndarray) -> None:
+    def _check_cycles(self, cycles: np.ndarray, beats: np.ndarray, clusters: np.ndarray) -> None:
         transferred = np.isfinite(beats)
         for values, cause in [
             (beats, "different counts of heartbeats. Give each transferred embryo the whole cycle's count"),
             (
-                units if self.group else cycles,
+                clusters if self.group else cycles,
                 "different groups. Give each cycle an id that no other patient uses",
             ),
         ]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.linalg.lapack import dposv
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from imaging.clinical.graph.evidence import Orders, Posterior, choose_orders, laplace, maximise
 
@@ -27,7 +27,7 @@ class Basis:
         self.highest = [min(MAX_ORDER, len(np.unique(column)) - 1) for column in values.T]
 
     def expand(self, values: np.ndarray, inputs: Sequence[int], orders: Sequence[int]) -> np.ndarray:
-        """The terms for other rows. Polynomials run wild outside the data, so they stay level there."""
+        """Return the (rows, terms) design matrix, held level outside the data, where polynomials diverge."""
         terms = [np.ones((1, len(values)))]
         for index, order in zip(inputs, orders, strict=True):
             inside = values[:, index].clip(self.low[index], self.high[index])
@@ -45,16 +45,19 @@ class Basis:
 
     @staticmethod
     def positions(inputs: Sequence[int], orders: Sequence[int]) -> np.ndarray:
-        """Which of `terms` a model uses."""
+        """Return which of `terms` a model uses."""
         pairs = zip(inputs, orders, strict=True)
         return np.array([0, *(1 + MAX_ORDER * index + k for index, order in pairs for k in range(order))])
 
     def allowed(self, inputs: Sequence[int], lowest: int = 0) -> list[range]:
+        """Return the orders that each input can have."""
         return [range(min(lowest, self.highest[index]), self.highest[index] + 1) for index in inputs]
 
 
 @dataclass(frozen=True)
 class Regression:
+    """A fitted regression on some columns of a `Basis`."""
+
     basis: Basis
     inputs: tuple[int, ...]
     orders: Orders
@@ -64,17 +67,25 @@ class Regression:
     scale: float = 1.0
 
     def predict(self, values: np.ndarray | None = None) -> np.ndarray:
-        """The expected response for rows with the basis's columns; by default for those it was fitted on."""
+        """Return the expected response for (rows, columns) values; by default for the fitted rows."""
         terms = self._terms(values)
         return self._in_units(terms @ self.posterior.mode[: terms.shape[1]])
 
-    def band(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """95% posterior limits of the expected response."""
+    def band(self, values: np.ndarray, covariance: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return 95% limits of the expected response, by default from the posterior's covariance."""
         terms = self._terms(values)
-        size = terms.shape[1]
+        size, covariance = terms.shape[1], self.posterior.covariance if covariance is None else covariance
         centre = terms @ self.posterior.mode[:size]
-        error = 1.96 * np.sqrt(((terms @ self.posterior.covariance[:size, :size]) * terms).sum(1).clip(0))
+        error = 1.96 * np.sqrt((terms @ covariance[:size, :size] * terms).sum(1).clip(0))
         return self._in_units(centre - error), self._in_units(centre + error)
+
+    def robust_covariance(self, response: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """Return the coefficients' sandwich (HC3) covariance, for unequal spread and related rows."""
+        terms, mean = self._terms(None), (self.predict() - self.offset) / self.scale
+        weights = mean * (1 - mean) if self.logistic else np.ones(len(mean))
+        residuals = (response - self.offset) / self.scale - mean
+        influences = group_influences(terms, residuals, clusters, weights)
+        return influences @ influences.T
 
     def _terms(self, values: np.ndarray | None) -> np.ndarray:
         if values is None:
@@ -85,10 +96,21 @@ class Regression:
         return self.offset + self.scale * (expit(linear) if self.logistic else linear)
 
 
+def group_influences(
+    terms: np.ndarray, residuals: np.ndarray, clusters: np.ndarray, weights: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """Return each group's influence on each coefficient, shape (terms, groups), corrected for leverage."""
+    root = np.sqrt(np.maximum(weights, 1e-12))
+    inverse = np.linalg.pinv((terms.T * root).T) / root
+    leverage = (terms * inverse.T).sum(1) * weights
+    groups = np.unique(clusters, return_inverse=True)[1]
+    return np.array([np.bincount(groups, each) for each in inverse * residuals / (1 - leverage).clip(1e-6)])
+
+
 def regress(
     basis: Basis, response: int, inputs: Sequence[int], allowed: Sequence[range] | None = None
 ) -> Regression:
-    """One column on others. A column with two values gets the logistic likelihood."""
+    """Return the regression of one column on others; logistic if it has two values."""
     low, high = basis.low[response], basis.high[response]
     allowed = basis.allowed(inputs) if allowed is None else allowed
     if basis.highest[response] == 1:
@@ -108,13 +130,13 @@ def regress(
 def regress_binomial(
     basis: Basis, inputs: Sequence[int], successes: np.ndarray, trials: np.ndarray
 ) -> Regression:
-    """The chance of success in each trial."""
+    """Return the logistic regression of the chance of success in each trial."""
     fit = _logistic(basis, inputs, basis.allowed(inputs), successes, trials)
     return Regression(basis, tuple(inputs), *fit, True)
 
 
 def _gaussian(gram: np.ndarray, moments: np.ndarray, count: int) -> Posterior:
-    """From X'X and X'y of a z-scored y, so that the cost does not grow with the rows. log σ comes last."""
+    """Fit from X'X and X'y of a z-scored y, so that the rows cost nothing. log σ comes last."""
     size, log_sigma = len(gram), 0.0
     identity = np.eye(size)
     for _ in range(200):
@@ -161,7 +183,7 @@ def _logistic(
         def likelihood(weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
             logit = terms @ weights
             chance = expit(logit)
-            value = hits @ logit - tries @ softplus(logit)
+            value = hits @ logit + tries @ log_expit(-logit)
             curvature = (terms.T * (tries * chance * (1 - chance))) @ terms
             return value, (hits - tries * chance) @ terms, curvature
 
@@ -171,8 +193,3 @@ def _logistic(
         return posterior
 
     return choose_orders(fit, allowed)
-
-
-def softplus(logit: np.ndarray) -> np.ndarray:
-    """log(1 + eˣ), several times as fast as np.logaddexp."""
-    return np.maximum(logit, 0) + np.log1p(np.exp(-np.abs(logit)))

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from imaging.clinical.graph import figures
-from imaging.clinical.graph.checks import ordered
-from imaging.clinical.graph.independence import Tester
-from imaging.clinical.graph.search import Graphs
+from imaging.clinical.graph.checks import topological_order
+from imaging.clinical.graph.independence import IndependenceTester
+from imaging.clinical.graph.search import SearchResult
 from imaging.clinical.graph.study import Rows, Study
-from imaging.evaluation.intervals import Estimate
 from imaging.evaluation.report import Grid, Section, counted, number, with_interval
 
 MOST_PANELS = 20
@@ -16,25 +15,27 @@ TEST_HEADER = ["Pair", "Given", "r", "P", "Rows", "Independent"]
 
 
 def findings(study: Study) -> Iterator[str]:
-    """A sentence or two for each analysis."""
+    """Yield a sentence or two for each analysis."""
     if graph := study.metrics.get("graph"):
         counts, edges = graph["graphs"], graph["edges"]
         if graph["fits"]:
-            within = f" With the tiers: {counts['within_tiers']:,}." * bool(study.settings.tiers)
+            within = f" With the tiers: {counts['within_tiers']:,}." if study.settings.tiers else ""
             every = f"Graphs of {len(graph['variables'])} variables: {counts['all']:,}."
             yield f"{every} Matching the tests: {counts['matching']:,}.{within}"
         else:
-            sound = all(row["independent"] for row in graph["conflicts"])
-            yield (
-                "No graph fits the independencies found; this is the closest."
-                + " The data reject no independence that it predicts, but have some that it lacks." * sound
-            )
+            yield "No graph fits the independencies found; this is the closest."
         yield f"Edges: {'; '.join(map(_edge, edges)) or 'none'}."
+        if weakest := graph["detectable_r"]:
+            weakest = min(max(weakest, study.settings.independence.threshold), 1)
+            yield f"With {graph['n']:,} rows, an edge weaker than about r = {weakest:.2f} can be missed."
     if transfer := study.metrics.get("transfer"):
         needed = ", ".join(each["input"] for each in transfer["inputs"] if each["order"]) or "no input"
         twins = [row for row in transfer["held_out_twins"] if row["embryos"] == "all"]
         forecasts = ", ".join(f"{row['expected']:,.0f} ({row['model']})" for row in twins)
         yield f"Implantation depends on {needed}."
+        if cycle := transfer["chances"].get("cycle"):
+            verdict = "There is a cycle effect" if transfer["cycle_effect"] else "No cycle effect is shown"
+            yield f"{verdict}: the chance that a cycle lets embryos implant is {with_interval(cycle)}."
         yield f"Held-out twins: {twins[0]['observed']:,}; forecast {forecasts}."
     if mature := study.metrics.get("maturation"):
         verdict = "vary more" if mature["wider_than_binomial"] else "are not shown to vary more"
@@ -49,6 +50,7 @@ def findings(study: Study) -> Iterator[str]:
 
 
 def sections(study: Study) -> list[Section]:
+    """Return the sections of report.html."""
     found = [Section("Findings", [*findings(study)])]
     if study.warnings:
         found.append(Section("Warnings", [*study.warnings]))
@@ -72,28 +74,21 @@ def sections(study: Study) -> list[Section]:
         found.append(_hormones(study))
     if study.graph:
         found += _plots(*study.graph)
-    group = study.metrics["group"]
-    unit = (
-        f"Rows with the same '{group}' count as related."
-        if group
-        else "Rows count as unrelated; rows.group names a column of patients."
-    )
     flow = Grid(["Step", "Rows left"], [(step, f"{rows:,}") for step, rows in study.metrics["rows"]])
-    return [*found, Section("Rows", [flow, unit])]
+    return [*found, Section("Rows", [flow, study.grouping])]
 
 
-def _graph(study: Study, tester: Tester, graphs: Graphs) -> Section:
+def _graph(study: Study, tester: IndependenceTester, graphs: SearchResult) -> Section:
     sample, metrics, rule = tester.sample, study.metrics["graph"], tester.settings
     tiers = {
         sample.names[node]: None if node in sample.indicators.values() else sample.tiers[node]
-        for node in ordered(graphs.dag, sample)
+        for node in topological_order(graphs.dag, sample)
     }
     edges, transfer = metrics["edges"], study.metrics.get("transfer")
     key = (
-        "A label is the correlation given the variables in the table below; orange edges are negative. A "
-        "line without a head can point either way. A dotted edge is disputed: a test or an equally good "
-        "graph speaks against it. Boxes are coloured by tier. An arrow is a cause only if no common cause "
-        "is left out."
+        "A label is the correlation given the variables in the table below. A line without a head can point "
+        "either way. A test or an equally good graph speaks against a disputed edge. An arrow is a cause "
+        "only if no common cause is left out."
     )
     if transfer and all(each["input"] in tiers for each in transfer["inputs"]):
         tiers[transfer["outcome"]], edges = max(sample.tiers) + 1, study.edges
@@ -107,20 +102,17 @@ def _graph(study: Study, tester: Tester, graphs: Graphs) -> Section:
         section.parts.append(
             f"Equally good graphs have these edges in place of some above: {_pairs(rivals)}."
         )
-    if metrics["conflicts"]:
-        text = (
-            "These tests contradict it: the ends of an edge are independent, or a pair that it separates is "
-            "not. Too few rows, a common cause that is left out, effects that cancel or a wrong tier can "
-            "each do that."
-        )
-        section.parts += [text, _tests(metrics["conflicts"])]
-    if metrics["missing_edges"]:
-        text = (
-            f"Pairs without an edge. Independent means P ≥ {rule.alpha:g} or |r| < {rule.threshold:g}, so "
-            "with few rows a weak edge is missed. A “no” counts against the graph only if it survives "
-            "Bonferroni's correction. independencies.csv has every test."
-        )
-        section.parts += [text, _tests(metrics["missing_edges"])]
+    texts = {
+        "conflicts": "These tests contradict it: the ends of an edge are independent, or a pair that it "
+        "separates is not. A common cause that is left out, effects that cancel or a wrong tier can do that.",
+        "unresolved": "These tests speak against it, but the rows are too few to tell a misfit from a weak "
+        "or nearly cancelled dependence.",
+        "missing_edges": f"Pairs without an edge. Independent means P ≥ {rule.alpha:g} or |r| < "
+        f"{rule.threshold:g}. A “no” counts against the graph only if it survives Bonferroni's correction. "
+        "independencies.csv has every test.",
+    }
+    for name, text in texts.items():
+        section.parts += [text, _tests(metrics[name])] if metrics[name] else []
     return section
 
 
@@ -134,13 +126,7 @@ def _checks(study: Study) -> Section:
         f"Edges lost: {_pairs(checks['edges_only_on_all_rows'])}. "
         f"Edges gained: {_pairs(checks['edges_only_on_training_rows'])}. Directions may differ too."
     )
-    header = [
-        "Variable",
-        "Held-out rows",
-        "R² from its parents",
-        "R² from all before it",
-        "Gain of the full graph",
-    ]
+    header = ["Variable", "Held-out rows", "R² from its parents", "R² from all before it", "Gain"]
     rows = [
         [row["variable"], f"{row['n']:,}", *(number(row[key]) for key in ("graph", "full", "gain"))]
         for row in checks["variance_explained"]
@@ -171,14 +157,12 @@ def _transfers(study: Study) -> Section:
     metrics = study.metrics["transfer"]
     text = f"{counted(metrics['cycles'], 'transfer')} of {counted(metrics['embryos'], 'embryo')}; "
     text += f"{metrics['more_heartbeats_than_embryos']:,} have more heartbeats than embryos."
-    meanings = {
-        "cycle": "a cycle lets embryos implant",
-        "twinning": "an implanted embryo gives two heartbeats",
-    }
-    text += "".join(
-        f" The chance that {meanings[name]} is {with_interval(each)}."
-        for name, each in metrics["chances"].items()
-    )
+    if twinning := metrics["chances"].get("twinning"):
+        text += f" The chance that an implanted embryo gives two heartbeats is {with_interval(twinning)}."
+    if metrics["design_effect"] > 1:
+        text += (
+            f" A patient's cycles are related, so the evidence is divided by {metrics['design_effect']:.2f}."
+        )
     section = Section("Implantation", [text])
     if study.implantation and metrics["inputs"]:
         header = [
@@ -196,28 +180,24 @@ def _transfers(study: Study) -> Section:
             ]
             for row in metrics["inputs"]
         ]
+        condition = ", in a cycle that lets it implant" if metrics["cycle_effect"] else ""
         section.parts += [
             Grid(header, rows),
             "A log Bayes factor above 3 is strong evidence for the input, and one below −3 against. The "
-            "curves are for one embryo, with the other inputs at their medians"
-            + ", in a cycle that lets it implant" * ("cycle" in metrics["chances"])
-            + ".",
+            f"curves are for one embryo, with the other inputs at their medians{condition}.",
             figures.implantation_figure(study.implantation, [row["input"] for row in metrics["inputs"]]),
         ]
     header = ["Embryos", "Model", "Transfers", "Twins seen", "Forecast ± SD", "Brier score"]
-    rows = [
-        [
-            row["embryos"],
-            row["model"],
-            f"{row['cycles']:,}",
-            f"{row['observed']:,}",
-            f"{row['expected']:,.1f} ± {row['sd']:.1f}",
-            number(row["brier"], 5),
-        ]
-        for row in sorted(
-            metrics["held_out_twins"], key=lambda row: (row["embryos"] != "all", row["embryos"])
-        )
+    twins = sorted(metrics["held_out_twins"], key=lambda row: (row["embryos"] != "all", row["embryos"]))
+    cells = [
+        "{embryos}",
+        "{model}",
+        "{cycles:,}",
+        "{observed:,}",
+        "{expected:,.1f} ± {sd:.1f}",
+        "{brier:.5f}",
     ]
+    rows = [[cell.format(**row) for cell in cells] for row in twins]
     section.parts += [
         "Held-out transfers with exactly two heartbeats. Each model was chosen and fitted without them.",
         Grid(header, rows),
@@ -227,51 +207,37 @@ def _transfers(study: Study) -> Section:
 
 def _hormones(study: Study) -> Section:
     rows = [
-        [
-            name,
-            moment,
-            f"{each['n']:,}",
-            _rounded(line["slope"]),
-            _rounded(line["intercept"]),
-            _p(line["p_curved"]),
-            line.get("order", ""),
-        ]
+        [name, moment, f"{each['n']:,}", *_line(line)]
         for name, each in study.metrics["hormones"].items()
         for moment, line in (("mean", each["mean"]), ("variance", each["variance"]))
     ]
     text = (
         "If each follicle makes its share alone, the mean and the variance are both lines through zero. "
-        "The dashed line is the best straight one. Few rows can hide a curve, above all in the variance."
+        "Few rows can hide a curve, above all in the variance."
     )
     header = ["Hormone", "Moment", "Rows", "Slope", "Intercept", "P of a quadratic term", "Order by evidence"]
     return Section("Hormones", [text, Grid(header, rows), *map(figures.hormone_figure, study.hormones)])
 
 
-def _plots(tester: Tester, graphs: Graphs) -> Iterator[Section]:
-    edges = [(edge.source, edge.target, edge.question) for edge in graphs.edges if edge.answer]
-    dots = (
-        "Grey dots are rows, or a sample of them; red dots are means of up to 20 bins, with standard errors. "
-    )
-    line = "Both variables are residuals after regression on those given. The line has its slope's 95% band."
+def _plots(tester: IndependenceTester, graphs: SearchResult) -> Iterator[Section]:
+    edges = [(edge.source, edge.target, edge.hypothesis) for edge in graphs.edges if edge.result]
+    text = "Both variables are residuals after regression on those given."
     for title, asked in {
         "edges": edges,
-        "pairs without an edge": [(each.a, each.b, each) for each in graphs.gaps()],
+        "pairs without an edge": [(each.a, each.b, each) for each in graphs.missing_edges()],
     }.items():
         if asked:
-            more = f" The first {MOST_PANELS} of {len(asked)} are shown." * (len(asked) > MOST_PANELS)
-            yield Section(
-                f"Residuals of {title}",
-                [dots + line + more, figures.residual_figure(tester, asked[:MOST_PANELS])],
-            )
+            more = f" The first {MOST_PANELS} of {len(asked)} are shown." if asked[MOST_PANELS:] else ""
+            figure = figures.residual_figure(tester, asked[:MOST_PANELS])
+            yield Section(f"Residuals of {title}", [text + more, figure])
     if edges:
-        text = "For each edge's two variables alone, the best polynomial and its 95% band for unrelated rows."
-        yield Section(
-            "Regressions", [text, figures.curve_figure(tester, [each[:2] for each in edges[:MOST_PANELS]])]
-        )
+        figure = figures.curve_figure(tester, [each[:2] for each in edges[:MOST_PANELS]])
+        yield Section("Regressions", ["The best polynomial for each edge's two variables alone.", figure])
 
 
 def _edge(row: dict[str, Any]) -> str:
-    return f"{row['from']} {'→' if row['oriented'] else '—'} {row['to']}" + " (disputed)" * row["disputed"]
+    edge = f"{row['from']} {'→' if row['oriented'] else '—'} {row['to']}"
+    return f"{edge} (disputed)" if row["disputed"] else edge
 
 
 def _test(row: dict[str, Any]) -> list[str]:
@@ -293,6 +259,8 @@ def _p(p: float | None) -> str:
     return "–" if p is None else "< 1e-300" if p < 1e-300 else f"{p:.2g}"
 
 
-def _rounded(estimate: Estimate) -> str:
-    width = estimate["ci_high"] - estimate["ci_low"]
-    return with_interval(estimate, 0 if width > 20 else 2 if width > 0.2 else 4)
+def _line(line: dict[str, Any]) -> Iterator[object]:
+    for estimate in (line["slope"], line["intercept"]):
+        width = estimate["ci_high"] - estimate["ci_low"]
+        yield with_interval(estimate, 0 if width > 20 else 2 if width > 0.2 else 4)
+    yield from (_p(line["p_curved"]), line.get("order", ""))

@@ -11,6 +11,8 @@ Nodes = frozenset[int]
 
 @dataclass(frozen=True)
 class Sample:
+    """A table of numbers. A node is the index of a variable."""
+
     names: list[str]
     values: np.ndarray  # (rows, variables), NaN where missing
     tiers: list[int]
@@ -18,30 +20,34 @@ class Sample:
     indicators: dict[int, int] = field(default_factory=dict)  # a variable to its "recorded" variable
 
     def take(self, rows: np.ndarray) -> "Sample":
+        """Return those rows."""
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, values=self.values[rows], groups=groups)
 
     @property
-    def units(self) -> np.ndarray:
+    def clusters(self) -> np.ndarray:
+        """Each row's group, or its own number."""
         return np.arange(len(self.values)) if self.groups is None else self.groups
 
     def recorded(self, nodes: Iterable[int]) -> Nodes:
-        """The indicators that are conditioned on by using only rows that have all of `nodes`."""
+        """Return the indicators that are conditioned on by using only rows that have all of `nodes`."""
         return frozenset(self.indicators[node] for node in nodes if node in self.indicators)
 
-    def beside(self, node: int, others: Nodes) -> Nodes:
-        """The others that a test of `node` can be given: not those that it is the indicator of."""
+    def conditioning_set(self, node: int, others: Nodes) -> Nodes:
+        """Return the others that a test of `node` can be given: not those whose indicator it is."""
         return frozenset(each for each in others if node not in (each, self.indicators.get(each)))
 
     def rows(self, recorded: Nodes) -> np.ndarray:
+        """Return a mask of the rows in which all those indicators are 1."""
         return np.asarray(self.values[:, sorted(recorded)].all(1))
 
-    def listed(self, nodes: Iterable[int]) -> list[str]:
+    def names_of(self, nodes: Iterable[int]) -> list[str]:
+        """Return the nodes' names, in the order of the columns."""
         return [self.names[node] for node in sorted(nodes)]
 
 
 def with_indicators(sample: Sample) -> Sample:
-    """Adds "X recorded" in the tier of each incomplete X. Columns that are missing together share one."""
+    """Add "X recorded" in the tier of each incomplete X. Columns that are missing together share one."""
     names, tiers, columns = list(sample.names), list(sample.tiers), list(sample.values.T)
     patterns: dict[bytes, int] = {}
     indicators = {}
@@ -56,7 +62,7 @@ def with_indicators(sample: Sample) -> Sample:
     return Sample(names, np.column_stack(columns), tiers, sample.groups, indicators)
 
 
-def random_share(units: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Marks the rows of that share of the units."""
-    distinct = np.unique(units)
-    return np.isin(units, rng.permutation(distinct)[: round(share * len(distinct))])
+def sample_clusters(clusters: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a mask of the rows of a random share of the groups."""
+    distinct = np.unique(clusters)
+    return np.isin(clusters, rng.permutation(distinct)[: round(share * len(distinct))])

@@ -9,7 +9,7 @@ from imaging.config.schema import Schema, between, one_of
 
 @dataclass
 class RowSettings:
-    group: str | None = None  # by default the column `group` or `patient`; `none` for no column
+    group: str | None = None  # by default found by its name; `none` for no column
     group_pattern: str | None = None  # the part of a cell that names the group
     one_per_group: bool = False
     at_most: Overrides = None  # MII <= Eggs: leaves out the rows that break it

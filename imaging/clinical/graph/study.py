@@ -1,18 +1,18 @@
 """Runs the analyses that the settings ask for, and gathers their results."""
 
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from imaging.clinical.graph import checks, eggs
 from imaging.clinical.graph.dags import count_dags, pattern
-from imaging.clinical.graph.independence import Question, Tester
-from imaging.clinical.graph.reading import Source
+from imaging.clinical.graph.independence import Hypothesis, IndependenceTester
+from imaging.clinical.graph.reading import SampleReader
 from imaging.clinical.graph.regression import Regression
-from imaging.clinical.graph.sample import MIN_ROWS, Sample, random_share
-from imaging.clinical.graph.search import Graphs, find_graphs
+from imaging.clinical.graph.sample import MIN_ROWS, Sample, sample_clusters
+from imaging.clinical.graph.search import SearchResult, detectable_correlation, find_graphs
 from imaging.clinical.graph.settings import GraphSettings
 from imaging.clinical.graph.transfers import Terms, Transfers, compare_inputs, predict_twins
 from imaging.clinical.settings import listed
@@ -24,21 +24,25 @@ Rows = list[dict[str, Any]]
 
 @dataclass
 class Study:
+    """The results of one run."""
+
     settings: GraphSettings
+    grouping: str  # a sentence on which column names the patients
     metrics: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     independencies: Rows = field(default_factory=list)
     edges: Rows = field(default_factory=list)
     # What the figures need besides; None where that analysis was not asked for.
-    graph: tuple[Tester, Graphs] | None = None
+    graph: tuple[IndependenceTester, SearchResult] | None = None
     ranks: checks.Ranks | None = None
     implantation: Regression | None = None
     maturation: eggs.Maturation | None = None
     hormones: list[eggs.Hormone] = field(default_factory=list)
 
 
-def run_study(source: Source, settings: GraphSettings) -> Study:
-    study, alpha = Study(settings), settings.independence.alpha
+def run_study(source: SampleReader, settings: GraphSettings) -> Study:
+    """Return the results of every analysis that the settings ask for."""
+    study, alpha = Study(settings, source.grouping), settings.independence.alpha
     # All is read first, so that a mistake shows before the long steps.
     sample = source.graph_sample() if len(listed(settings.columns, ",")) > 1 else None
     transfers = source.transfers() if settings.transfer.heartbeats else None
@@ -61,21 +65,31 @@ def run_study(source: Source, settings: GraphSettings) -> Study:
 
 def _add_graph(study: Study, sample: Sample) -> None:
     log.info("Testing %d variables on %s rows.", len(sample.names), f"{len(sample.values):,}")
-    tester, names = Tester(sample, study.settings.independence), sample.names
+    tester, names = IndependenceTester(sample, study.settings.independence), sample.names
     graphs = find_graphs(tester)
     study.graph = tester, graphs
 
-    def spelled(question: Question) -> dict[str, Any]:
-        a, b, given = question
-        recorded = "+".join(sample.listed(node for node in (a, b, *given) if node in sample.indicators))
-        row = {"a": names[a], "b": names[b], "given": "+".join(sample.listed(given))}
-        answer = tester.answer(*question)
-        return row | (asdict(answer) if answer else {}) | {"recorded": recorded}
+    def spelled(hypothesis: Hypothesis) -> dict[str, Any]:
+        a, b, given = hypothesis
+        recorded = "+".join(sample.names_of(node for node in (a, b, *given) if node in sample.indicators))
+        row = {"a": names[a], "b": names[b], "given": "+".join(sample.names_of(given))}
+        result = tester.test(*hypothesis)
+        return (
+            row
+            | {key: getattr(result, key, None) for key in ("r", "p", "n", "independent")}
+            | {"recorded": recorded}
+        )
 
-    conflicts = set(graphs.conflicts)
+    def first_by_pair(tests: list[Hypothesis]) -> Rows:
+        return [spelled(each) for each in {each[:2]: each for each in tests[::-1]}.values()]
+
+    conflicts, errors = (
+        set(graphs.conflicts),
+        [each.se for each in graphs.results.values() if each.independent],
+    )
     rows = {
         each: spelled(each) | {"separated": each in graphs.implied, "conflict": each in conflicts}
-        for each in sorted(graphs.answers, key=lambda each: (each.a, each.b, len(each.given)))
+        for each in sorted(graphs.results, key=lambda each: (each.a, each.b, len(each.given)))
     }
     study.independencies = list(rows.values())
     edges = [
@@ -85,7 +99,7 @@ def _add_graph(study: Study, sample: Sample) -> None:
             "oriented": edge.oriented,
             "disputed": edge.disputed,
         }
-        | {key: spelled(edge.question).get(key) for key in ("given", "r", "p", "n")}
+        | {key: spelled(edge.hypothesis).get(key) for key in ("given", "r", "p", "n")}
         for edge in graphs.edges
     ]
     study.edges += edges
@@ -99,19 +113,20 @@ def _add_graph(study: Study, sample: Sample) -> None:
             "within_tiers": 0 if conflicts else graphs.count,
         },
         "edges": edges,
-        "edges_of_other_graphs": [sample.listed(pair) for pair in graphs.rival_edges],
-        "missing_edges": [spelled(each) for each in graphs.gaps()],
-        "conflicts": [spelled(each) for each in {each[:2]: each for each in graphs.conflicts[::-1]}.values()],
+        "edges_of_other_graphs": [sample.names_of(pair) for pair in graphs.rival_edges],
+        "missing_edges": [spelled(each) for each in graphs.missing_edges()],
+        "conflicts": first_by_pair(graphs.conflicts),
+        "unresolved": first_by_pair(graphs.unresolved),
+        "detectable_r": detectable_correlation(float(np.median(errors)), tester.settings.alpha)
+        if errors
+        else None,
     }
-    for independent, cause in {
-        True: "has edges between variables that some test finds independent, as if effects cancelled",
-        False: "separates variables that some test finds dependent",
+    for key, text in {
+        "conflicts": "No graph fits every test. These pairs contradict the closest",
+        "unresolved": "The rows are too few to settle the edge, or its absence, between",
     }.items():
-        rows_against = [
-            row for row in study.metrics["graph"]["conflicts"] if row["independent"] == independent
-        ]
-        if pairs := some(f"{row['a']} and {row['b']}" for row in rows_against):
-            study.warnings.append(f"No graph fits every test. The closest {cause}: {pairs}.")
+        if pairs := some(f"{row['a']} and {row['b']}" for row in study.metrics["graph"][key]):
+            study.warnings.append(f"{text}: {pairs}.")
     if not study.settings.tiers and any(edge.oriented for edge in graphs.edges):
         study.warnings.append("No tiers were given, so an arrow can run against time. Add tiers='A,B; C'.")
     if graphs.truncated:
@@ -126,13 +141,15 @@ def _add_graph(study: Study, sample: Sample) -> None:
     _add_checks(study, sample, graphs, rows)
 
 
-def _add_checks(study: Study, sample: Sample, graphs: Graphs, rows: dict[Question, dict[str, Any]]) -> None:
-    """The search is made again on the training rows, so that the test rows have chosen nothing."""
+def _add_checks(
+    study: Study, sample: Sample, graphs: SearchResult, rows: dict[Hypothesis, dict[str, Any]]
+) -> None:
+    """Repeat the search on the training rows, so that the test rows have chosen nothing."""
     settings, rng = study.settings.checks, np.random.default_rng(study.settings.seed)
-    held = random_share(sample.units, settings.test_fraction, rng)
+    held = sample_clusters(sample.clusters, settings.test_fraction, rng)
     train, test = sample.take(~held), sample.take(held)
-    tester = Tester(train, study.settings.independence)
-    if len(np.unique(test.units)) < MIN_ROWS or not all(
+    tester = IndependenceTester(train, study.settings.independence)
+    if len(np.unique(test.clusters)) < MIN_ROWS or not all(
         tester.can_fit(node, train.recorded([node])) for node in range(len(train.names))
     ):
         study.warnings.append(
@@ -141,11 +158,11 @@ def _add_checks(study: Study, sample: Sample, graphs: Graphs, rows: dict[Questio
         )
         return
     trained = find_graphs(tester)
-    for question, row in rows.items():
-        for part, answer in zip(
-            checks.PARTS, (tester.answer(*question), tester.held_out(question, test)), strict=True
+    for hypothesis, row in rows.items():
+        for part, result in zip(
+            checks.PARTS, (tester.test(*hypothesis), tester.held_out(hypothesis, test)), strict=True
         ):
-            row |= {f"r_{part}": answer and answer.r, f"p_{part}": answer and answer.p}
+            row |= {f"r_{part}": result and result.r, f"p_{part}": result and result.p}
     whole, again = pattern(graphs.dag), pattern(trained.dag)
     if settings.sets:
         study.ranks = checks.rank_p_values(tester, trained.dag, test, settings, rng)
@@ -153,8 +170,8 @@ def _add_checks(study: Study, sample: Sample, graphs: Graphs, rows: dict[Questio
         "n_train": len(train.values),
         "n_test": len(test.values),
         "same_graph": whole == again,
-        "edges_only_on_all_rows": sorted(map(sample.listed, whole[0] - again[0])),
-        "edges_only_on_training_rows": sorted(map(sample.listed, again[0] - whole[0])),
+        "edges_only_on_all_rows": sorted(map(sample.names_of, whole[0] - again[0])),
+        "edges_only_on_training_rows": sorted(map(sample.names_of, again[0] - whole[0])),
         "variance_explained": checks.variance_explained(tester, trained.dag, test),
         "ranks": study.ranks and study.ranks.summary(),
     }
@@ -175,7 +192,9 @@ def _add_transfers(study: Study, transfers: Transfers, outcome: str) -> None:
             "The cycle term is left out: single transfers cannot tell it from the embryo's own chance."
         )
     study.implantation, found = compare_inputs(transfers, terms)
-    held = random_share(transfers.units, settings.checks.test_fraction, np.random.default_rng(settings.seed))
+    held = sample_clusters(
+        transfers.clusters, settings.checks.test_fraction, np.random.default_rng(settings.seed)
+    )
     twins = predict_twins(transfers.take(~held), transfers.take(held))
     study.metrics["transfer"] = {"outcome": outcome, **found, "held_out_twins": twins}
     study.edges += [
@@ -191,8 +210,4 @@ def _add_transfers(study: Study, transfers: Transfers, outcome: str) -> None:
     if not terms.twinning and (more := found["more_heartbeats_than_embryos"]):
         study.warnings.append(
             f"Without the twinning term, {more:,} counts of heartbeats were capped at the number of embryos."
-        )
-    if len(np.unique(transfers.units)) < len(transfers.units):
-        study.warnings.append(
-            "The transfer model takes one patient's cycles as unrelated, which can overstate its evidence."
         )

@@ -11,15 +11,19 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import comb, expit, logit
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import comb, expit, log_expit, logit
 
 from imaging.clinical.graph.evidence import Orders, Posterior, choose_orders, maximise
-from imaging.clinical.graph.regression import Basis, Regression, softplus
+from imaging.clinical.graph.regression import Basis, Regression
+from imaging.evaluation.intervals import Estimate
 
 TWINNING_CENTRE = logit(0.02)  # of its prior; one centred on a half would inflate it in a small study
 
 
 class Terms(NamedTuple):
+    """Which terms a model adds to the plain one."""
+
     cycle: bool
     twinning: bool
 
@@ -34,18 +38,21 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Transfers:
+    """Embryos' inputs, and their cycles' outcomes."""
+
     names: list[str]
     values: np.ndarray  # (embryos, inputs), cycle after cycle
     embryos: np.ndarray  # for each cycle, as are the rest
     heartbeats: np.ndarray
-    units: np.ndarray
+    clusters: np.ndarray
 
     def take(self, cycles: np.ndarray) -> "Transfers":
-        rest = (each[cycles] for each in (self.embryos, self.heartbeats, self.units))
+        """Return the cycles in that mask."""
+        rest = (each[cycles] for each in (self.embryos, self.heartbeats, self.clusters))
         return Transfers(self.names, self.values[cycles.repeat(self.embryos)], *rest)
 
     def of_size(self, size: int) -> np.ndarray:
-        """The (cycles, size, inputs) values of the transfers of so many embryos."""
+        """Return the (cycles, size, inputs) values of the transfers of so many embryos."""
         chosen = self.embryos == size
         return self.values[chosen.repeat(self.embryos)].reshape(chosen.sum(), size, len(self.names))
 
@@ -53,7 +60,7 @@ class Transfers:
 def count_likelihood(
     logits: np.ndarray, heartbeats: np.ndarray, terms: Terms
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cycle's log likelihood, with its gradient and minus its Hessian in the logits.
+    """Return each cycle's log likelihood, with its gradient and minus its Hessian in the logits.
 
     A row of `logits` has the embryos', then those of the terms in use. The sum runs over which embryos
     implant and whether the cycle lets them; the derivatives are moments of those states (Louis's identity).
@@ -64,7 +71,7 @@ def count_likelihood(
     splits = np.arange(heartbeats.max() + 1)[:, None] - implanted
     ways = comb(implanted, splits) if terms.twinning else splits == 0
     log_ways = np.log(ways, out=np.full(ways.shape, -np.inf), where=ways > 0, dtype=float)[heartbeats]
-    chance, normaliser = expit(logits), softplus(logits)
+    chance, normaliser = expit(logits), -log_expit(-logits)
     joint = log_ways + logits[:, :coins] @ states.T - normaliser[:, :coins].sum(1, keepdims=True)
     if terms.twinning:
         joint += splits[heartbeats] * logits[:, -1:] - implanted * normaliser[:, -1:]
@@ -87,9 +94,12 @@ def count_likelihood(
 
 
 class Implantation:
-    """Fits of one model to one set of transfers. Without twinning, a count is capped at the embryos."""
+    """Fits of one model to one set of transfers. Without twinning, a count is capped at the embryos.
 
-    def __init__(self, transfers: Transfers, terms: Terms) -> None:
+    The log likelihood is divided by `design_effect`, as related cycles carry less evidence.
+    """
+
+    def __init__(self, transfers: Transfers, terms: Terms, design_effect: float = 1.0) -> None:
         self.terms, self.basis, self.inputs = terms, Basis(transfers.values), range(len(transfers.names))
         self.fit, self._latest = cache(self._fit), np.zeros(Basis.positions([len(self.inputs)], [1])[1] + 2)
         self._blocks = []
@@ -99,13 +109,14 @@ class Implantation:
             # A register has far fewer distinct rows than cycles.
             rows = np.column_stack([values.reshape(len(values), -1), counts])
             _, first, times = np.unique(rows, axis=0, return_index=True, return_counts=True)
-            self._blocks.append((values[first], counts[first], times))
+            self._blocks.append((values[first], counts[first], times / design_effect))
 
     def best(self, allowed: Sequence[range] | None = None) -> tuple[Orders, Posterior]:
+        """Return the polynomial orders with most evidence, and their fit."""
         return choose_orders(self.fit, allowed or self.basis.allowed(self.inputs))
 
     def chance_of(self, heartbeats: int, transfers: Transfers, orders: Orders) -> np.ndarray:
-        """For each cycle, the chance of exactly so many heartbeats."""
+        """Return each cycle's chance of exactly so many heartbeats."""
         chances = np.zeros(len(transfers.embryos))
         for size in np.unique(transfers.embryos):
             if heartbeats <= size * (1 + self.terms.twinning):
@@ -114,8 +125,55 @@ class Implantation:
                 chances[transfers.embryos == size] = np.exp(count_likelihood(logits, counts, self.terms)[0])
         return chances
 
+    def term_chance(self, name: str, orders: Orders) -> Estimate:
+        """Return the chance of the term `cycle` or `twinning`, with its profile likelihood interval.
+
+        A prior on the logit would rule out the chances 1 and 0, which mean that there is no such effect.
+        """
+        fit = self.fit(orders)
+        at, centre = (len(fit.mode) - sum(self.terms), 0.0) if name == "cycle" else (-1, TWINNING_CENTRE)
+        if fit.covariance[at, at] < 0.1**2:  # the prior hardly matters
+            return {key: expit(value + centre) for key, value in _estimate(fit, at).items()}
+        designs = [self._design(values, orders) for values, _, _ in self._blocks]
+        free = np.delete(np.arange(len(fit.mode)), at)
+
+        @cache
+        def deviance(chance: float) -> float:
+            def likelihood(others: np.ndarray) -> Any:
+                parameters = np.full(len(fit.mode), logit(np.clip(chance, 1e-6, 1 - 1e-6)) - centre)
+                parameters[free] = others
+                value, gradient, curvature = self._likelihood(designs, parameters)
+                return value, gradient[free], curvature[np.ix_(free, free)]
+
+            try:
+                return -2 * maximise(likelihood, fit.mode[free]).log_evidence
+            except np.linalg.LinAlgError:
+                return 1e12
+
+        best = min(
+            0.0, 1.0, minimize_scalar(deviance, bounds=(0, 1), options={"xatol": 2e-4}).x, key=deviance
+        )
+        limit = deviance(best) + 1.96**2
+        low, high = (
+            end if deviance(end) < limit else brentq(lambda x: deviance(x) - limit, best, end, xtol=2e-4)
+            for end in (0.0, 1.0)
+        )
+        return {"value": best, "ci_low": low, "ci_high": high}
+
+    def design_effect(self, transfers: Transfers) -> float:
+        """Return the largest factor by which related cycles raise a linear coefficient's variance."""
+        orders = (1,) * len(self.inputs)
+        fit, scores = self.fit(orders), np.zeros((len(transfers.embryos), 1 + len(orders) + sum(self.terms)))
+        for size in np.unique(transfers.embryos):
+            design, chosen = self._design(transfers.of_size(size), orders), transfers.embryos == size
+            counts = transfers.heartbeats[chosen].clip(max=size * (1 + self.terms.twinning))
+            gradient = count_likelihood(self._logits(design, fit.mode), counts, self.terms)[1]
+            scores[chosen] = np.einsum("cl,clp->cp", gradient, design)
+        influences = (scores @ fit.covariance).T[: 1 + len(orders)]
+        return max(1.0, *((np.bincount(transfers.clusters, x) ** 2).sum() / (x @ x) for x in influences))
+
     def _design(self, values: np.ndarray, orders: Orders) -> np.ndarray:
-        """(cycles, logits, parameters): the parameters are the series' coefficients, then the terms."""
+        """Return shape (cycles, logits, parameters): the series' coefficients, then the terms."""
         cycles, size, inputs = values.shape
         series, more = (
             self.basis.expand(values.reshape(cycles * size, inputs), self.inputs, orders),
@@ -152,8 +210,14 @@ class Implantation:
 
 
 def compare_inputs(transfers: Transfers, terms: Terms) -> tuple[Regression, dict[str, Any]]:
-    """The best model, and for each input the evidence for the best model with it against the best without."""
-    model = Implantation(transfers, terms)
+    """Return the best model, and its metrics: each input's Bayes factor and slope, and each term's chance."""
+    related = len(np.unique(transfers.clusters)) < len(transfers.clusters)
+    plain = terms._replace(cycle=False)
+    design_effect = Implantation(transfers, plain).design_effect(transfers) if related else 1.0
+    model = full = Implantation(transfers, terms, design_effect)
+    chances = {"cycle": full.term_chance("cycle", full.best()[0])} if terms.cycle else {}
+    if terms.cycle and chances["cycle"]["ci_high"] == 1:  # not shown, so left out
+        model, chances["cycle"]["value"] = Implantation(transfers, plain, design_effect), 1.0
     allowed = model.basis.allowed(model.inputs)
 
     def best_with(index: int, orders: range) -> tuple[Orders, Posterior]:
@@ -169,27 +233,33 @@ def compare_inputs(transfers: Transfers, terms: Terms) -> tuple[Regression, dict
             max(fit.log_evidence for each, fit in found.items() if bool(each[index]) == used)
             for used in (True, False)
         )
-        straight = model.fit((*orders[:index], 1, *orders[index + 1 :]))
+        # The interval also allows for a cycle effect that is too weak to show.
+        slope, other = (
+            _estimate(each.fit((*orders[:index], 1, *orders[index + 1 :])), 1 + sum(orders[:index]))
+            for each in (model, full)
+        )
+        slope |= {key: pick(slope[key], other[key]) for key, pick in (("ci_low", min), ("ci_high", max))}
         inputs.append(
             {"input": name, "order": orders[index], "log_bayes_factor": with_it - without}
-            | {"logit_per_sd": _estimate(straight, 1 + sum(orders[:index]))}
+            | {"logit_per_sd": slope}
         )
     best = found[orders]
-    chances = {"cycle": _estimate(best, -sum(terms))} if terms.cycle else {}
     if terms.twinning:
-        chances["twinning"] = {key: value + TWINNING_CENTRE for key, value in _estimate(best, -1).items()}
+        chances["twinning"] = model.term_chance("twinning", orders)
     return Regression(model.basis, tuple(model.inputs), orders, best, logistic=True), {
         "cycles": len(transfers.embryos),
         "embryos": len(transfers.values),
         "more_heartbeats_than_embryos": int((transfers.heartbeats > transfers.embryos).sum()),
         "log_evidence": best.log_evidence,
         "inputs": inputs,
-        "chances": {name: {key: expit(each[key]) for key in each} for name, each in chances.items()},
+        "chances": chances,
+        "cycle_effect": model.terms.cycle,
+        "design_effect": design_effect,
     }
 
 
 def predict_twins(train: Transfers, test: Transfers) -> list[dict[str, Any]]:
-    """Held-out cycles with exactly two heartbeats, and each model's forecast, by embryos transferred."""
+    """Return the held-out twins and each model's forecast of them, by the number of embryos."""
     twins, rows = test.heartbeats == 2, []
     subsets = {"all": test.embryos > 0} | {
         str(size): test.embryos == size for size in np.unique(test.embryos)

@@ -1,8 +1,10 @@
 """Cohen's kappa and Krippendorff's alpha for grades, and Bland-Altman limits for measurements."""
 
+from functools import partial
+
 import numpy as np
 
-from imaging.evaluation.intervals import Estimate
+from imaging.evaluation.intervals import Estimate, Jackknife
 from imaging.evaluation.jackknife import Statistic, jackknife
 
 KAPPA_POWERS = {"kappa": 0, "kappa_linear": 1, "kappa_quadratic": 2}
@@ -52,16 +54,19 @@ def alpha_statistic(ratings: np.ndarray, ordinal: bool = True) -> Statistic:
 def bland_altman(pair: np.ndarray, groups: np.ndarray) -> dict[str, Estimate]:
     """Return the `bias` of the first of `pair` (subjects, 2), and the `lower_limit` and `upper_limit`."""
     differences = pair[:, 0] - pair[:, 1]
-    centre = np.median(differences)
+    bias = Jackknife(groups).mean(differences)
+    centred, found = differences - bias["value"], {"bias": bias}
 
-    def limit(sds: float) -> Statistic:
-        def statistic(weights: np.ndarray) -> np.ndarray:
-            count = weights.sum(1)
-            mean = weights @ (differences - centre) / count
-            variance = (weights @ (differences - centre) ** 2 - count * mean**2) / (count - 1)
-            return centre + mean + sds * np.sqrt(variance.clip(0))
+    def distance(side: int, weights: np.ndarray) -> np.ndarray:
+        count = weights.sum(1)
+        mean = weights @ centred / count
+        return np.log(side * mean + 1.96 * np.sqrt((weights @ centred**2 - count * mean**2) / (count - 1)))
 
-        return statistic
-
-    sds = {"bias": 0, "lower_limit": -1.96, "upper_limit": 1.96}
-    return {name: jackknife(limit(each), groups) for name, each in sds.items()}
+    # A limit's distance from the bias is skewed like an SD, so its interval is formed on the log scale.
+    for name, side in (("lower_limit", -1), ("upper_limit", 1)):
+        with np.errstate(over="ignore"):
+            value, *ends = bias["value"] + side * np.exp(
+                [*jackknife(partial(distance, side), groups).values()]
+            )
+        found[name] = {"value": value, "ci_low": ends[::side][0], "ci_high": ends[::side][1]}
+    return found

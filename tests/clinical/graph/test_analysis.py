@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,6 @@ import pytest
 from scipy.special import expit
 
 import imaging
-from imaging.clinical.graph import analysis
 from imaging.errors import UserError
 
 ODD = "<b>$E_2^$"  # markup in HTML, and a broken formula in a figure
@@ -78,8 +78,15 @@ def test_missing_values_groups_and_far_values(table, run):
     table.loc[:4, "AMH"], table.loc[9, "AMH"] = np.nan, 500
     metrics = run(table.assign(Patient=np.arange(600) // 2), "checks.sets=100", columns="AMH,Eggs,MII")
     assert metrics["graph"]["variables"][-1] == "MII recorded" and metrics["graph"]["n"] == 595
-    assert metrics["group"] == "patient" and metrics["checks"]["ranks"]["independencies"]
+    assert metrics["group"] == "Patient" and metrics["checks"]["ranks"]["independencies"]
     assert any("row 11: 'AMH' is over 10" in text for text in metrics["warnings"])
+
+
+def test_patients_are_found_by_the_shared_rule(table, run):
+    ids = [f"{index // 2:03}" if index % 2 else f"{index // 2}.0" for index in range(600)]
+    table = table.assign(Group=np.arange(600) // 2 % 2, patient_id=ids)
+    metrics = run(table, "rows.one_per_group=true", columns="AMH,Eggs")
+    assert (metrics["group"], metrics["graph"]["n"]) == ("patient_id", 300)
 
 
 def test_a_row_for_each_embryo_equals_a_row_for_each_cycle(table, run, tmp_path):
@@ -105,6 +112,7 @@ def test_a_row_for_each_embryo_equals_a_row_for_each_cycle(table, run, tmp_path)
         (lambda t: t.assign(AMH=t["Eggs"] - t["MII"]), [], "copy, multiple or sum"),
         (lambda t: t.assign(AMH=t["AMH"][:300], MII=t["MII"][300:]), [], "both recorded in 0 rows"),
         (lambda t: t.assign(patient=[None, *range(599)]), [], "row 2: 'patient' is empty"),
+        (lambda t: t.assign(AMH=[999, *t["AMH"][1:]]), [], "table.missing"),
         (lambda t: t, ["columns=AMH"], "two or more columns"),
         (lambda t: t, ["columns=AMH,amh"], "named twice"),
         (lambda t: t, ["tiers=AMH; Eggs"], "does not for MII"),
@@ -125,7 +133,7 @@ def test_mistakes(table, run, tmp_path, change, words, message):
 
 
 def test_a_missing_extra_is_named(table, run, monkeypatch):
-    monkeypatch.setattr(analysis, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "networkx", None)
     with pytest.raises(UserError, match=r"pip install .*clinical"):
         run(table, columns="AMH,Eggs")
 

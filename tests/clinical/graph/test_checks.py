@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from imaging.clinical.graph.checks import Battery, rank_p_values, variance_explained
-from imaging.clinical.graph.independence import Tester, questions
+from imaging.clinical.graph.checks import BatchTester, rank_p_values, variance_explained
+from imaging.clinical.graph.independence import IndependenceTester, hypotheses
 from imaging.clinical.graph.sample import Sample
 from imaging.clinical.graph.settings import CheckSettings, IndependenceSettings
 
@@ -15,14 +15,16 @@ def split_chain(shortcut):
     c += b
     d += c + shortcut * a
     sample = Sample(list("abcd"), np.column_stack([a, b, c, d]), [0, 1, 2, 3])
-    return Tester(sample.take(np.arange(500)), IndependenceSettings()), sample.take(np.arange(500, 800))
+    return IndependenceTester(sample.take(np.arange(500)), IndependenceSettings()), sample.take(
+        np.arange(500, 800)
+    )
 
 
 def test_the_fast_tests_agree_with_the_single_ones():
     tester, test = split_chain(0)
-    asked = list(questions(tester.sample, within_tiers=False))
-    single = [[tester.answer(*each).p for each in asked], [tester.held_out(each, test).p for each in asked]]
-    fast = Battery(tester, asked, frozenset()).p_values([tester.sample, test])
+    asked = list(hypotheses(tester.sample, within_tiers=False))
+    single = [[tester.test(*each).p for each in asked], [tester.held_out(each, test).p for each in asked]]
+    fast = BatchTester(tester, asked, frozenset()).p_values([tester.sample, test])
     assert fast == pytest.approx(np.array(single), abs=0.03)
 
 

@@ -2,20 +2,22 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from imaging.clinical.graph.independence import Tester, correlate
+from imaging.clinical.graph.independence import IndependenceTester, correlate
 from imaging.clinical.graph.sample import Sample
 from imaging.clinical.graph.settings import IndependenceSettings
 
 
 def ask(*columns, **rule):
     sample = Sample(list("abcd"[: len(columns)]), np.column_stack(columns), [0] * len(columns))
-    return Tester(sample, IndependenceSettings(**rule)).answer(0, 1, frozenset(range(2, len(columns))))
+    return IndependenceTester(sample, IndependenceSettings(**rule)).test(
+        0, 1, frozenset(range(2, len(columns)))
+    )
 
 
 def test_pearson_errors_are_scipys():
     a, b = np.random.default_rng(0).normal(size=(2, 60))
-    answer = ask(a, b, errors="pearson")
-    assert (answer.r, answer.p) == pytest.approx(tuple(stats.pearsonr(a, b)))
+    result = ask(a, b, errors="pearson")
+    assert (result.r, result.p) == pytest.approx(tuple(stats.pearsonr(a, b)))
 
 
 def test_a_curved_common_cause_is_removed():
@@ -26,8 +28,8 @@ def test_a_curved_common_cause_is_removed():
 
 def test_a_small_effect_is_independent_however_sure():
     a, noise = np.random.default_rng(0).normal(size=(2, 50_000))
-    answer = ask(a, 0.03 * a + noise)
-    assert answer.p < 1e-6 and answer.independent
+    result = ask(a, 0.03 * a + noise)
+    assert result.p < 1e-6 and result.independent
     assert not ask(a, 0.03 * a + noise, threshold=0).independent
 
 

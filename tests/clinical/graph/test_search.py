@@ -7,8 +7,8 @@ import pytest
 from scipy.special import expit
 
 from imaging.clinical.graph.checks import curved_pairs
-from imaging.clinical.graph.dags import arrows, count_dags, equivalents, pattern, separated
-from imaging.clinical.graph.independence import Answer, Tester, questions
+from imaging.clinical.graph.dags import arrows, count_dags, d_separated, equivalence_class, pattern
+from imaging.clinical.graph.independence import IndependenceTester, PartialCorrelation, hypotheses
 from imaging.clinical.graph.sample import Sample, with_indicators
 from imaging.clinical.graph.search import find_graphs
 from imaging.clinical.graph.settings import IndependenceSettings
@@ -29,8 +29,10 @@ def blank(tiers):
 
 
 def oracle(independent, tiers):
-    tester = Tester(blank(tiers), IndependenceSettings())
-    tester._answer = lambda each: Answer(0, 1, 99, True) if independent(*each) else Answer(0.5, 0, 99, False)
+    tester = IndependenceTester(blank(tiers), IndependenceSettings())
+    tester._result = lambda each: (
+        PartialCorrelation(0, 1, 99, True) if independent(*each) else PartialCorrelation(0.5, 0, 99, False)
+    )
     return tester
 
 
@@ -42,7 +44,7 @@ def random_graph(rng, size):
 @pytest.fixture(scope="module")
 def classes():
     """Every graph of four nodes, by its d-separations according to networkx."""
-    found, asked = defaultdict(list), list(questions(blank([0] * 4)))
+    found, asked = defaultdict(list), list(hypotheses(blank([0] * 4)))
     for edges in product(*[[None, pair, pair[::-1]] for pair in combinations(range(4), 2)]):
         if nx.is_directed_acyclic_graph(graph := digraph(filter(None, edges), 4)):
             found[frozenset(q for q in asked if nx.is_d_separator(graph, q.a, q.b, set(q.given)))].append(
@@ -54,19 +56,22 @@ def classes():
 def test_counts_of_graphs(classes):
     assert count_dags(4) == sum(map(len, classes.values())) == 543
     assert count_dags(8) == 783_702_329_343
-    assert equivalents(tuple(frozenset(range(node)) for node in range(8)), [0] * 8)[0] == 40_320
+    assert equivalence_class(tuple(frozenset(range(node)) for node in range(8)), [0] * 8)[0] == 40_320
 
 
 @pytest.mark.parametrize("tiers", [(0, 0, 0, 0), (0, 1, 1, 1), (1, 0, 1, 0), (0, 1, 1, 2)])
 def test_equivalents_against_brute_force(classes, tiers):
     for dags in classes.values():
         kept = [dag for dag in dags if all(tiers[a] <= tiers[b] for a, b in arrows(dag))]
-        assert equivalents(dags[0], tiers) == (len(kept), {arrow for dag in kept for arrow in arrows(dag)})
+        assert equivalence_class(dags[0], tiers) == (
+            len(kept),
+            {arrow for dag in kept for arrow in arrows(dag)},
+        )
 
 
 def test_search_against_brute_force(classes):
     for held, dags in classes.items():
-        found = find_graphs(oracle(lambda *question, held=held: question in held, [0] * 4))
+        found = find_graphs(oracle(lambda *hypothesis, held=held: hypothesis in held, [0] * 4))
         assert found.dag in dags and found.count == len(dags) and not found.conflicts
         for edge in found.edges:
             assert edge.oriented == all(edge.source in dag[edge.target] for dag in dags)
@@ -76,20 +81,20 @@ def test_search_against_brute_force(classes):
 def test_larger_graphs_against_networkx(seed):
     graph, order = random_graph(np.random.default_rng(seed), 6)
     dag, tiers = as_dag(graph), [order.index(node) // 3 for node in range(6)]
-    for a, b, given in questions(blank([0] * 6)):
-        assert separated(dag, a, b, given) == nx.is_d_separator(graph, a, b, set(given))
-    found = find_graphs(oracle(lambda *question: separated(dag, *question), tiers))
+    for a, b, given in hypotheses(blank([0] * 6)):
+        assert d_separated(dag, a, b, given) == nx.is_d_separator(graph, a, b, set(given))
+    found = find_graphs(oracle(lambda *hypothesis: d_separated(dag, *hypothesis), tiers))
     assert pattern(found.dag) == pattern(dag) and not found.conflicts
 
 
 def test_the_papers_example():
     amh, eggs, mii, e2 = range(4)
     stated = {(amh, mii, frozenset([eggs])), (amh, e2, frozenset([eggs]))}
-    tester = oracle(lambda *question: question in stated, [0] * 4)
-    answer = tester._answer
-    tester._answer = lambda each: answer(each) if len(each.given) < 2 else None  # the paper stops at one
+    tester = oracle(lambda *hypothesis: hypothesis in stated, [0] * 4)
+    result = tester._result
+    tester._result = lambda each: result(each) if len(each.given) < 2 else None  # the paper stops at one
     found = find_graphs(tester)
-    count, possible = equivalents(found.dag, [0, 1, 1, 1])
+    count, possible = equivalence_class(found.dag, [0, 1, 1, 1])
     assert (count_dags(4), found.count, count) == (543, 8, 2)
     assert possible == {(amh, eggs), (eggs, mii), (eggs, e2), (mii, e2), (e2, mii)}
 
@@ -101,8 +106,23 @@ def test_the_papers_example():
 )
 def test_no_graph_fits(edges, tiers):
     truth = as_dag(digraph(edges, 5))
-    found = find_graphs(oracle(lambda *question: separated(truth, *question), tiers))
+    found = find_graphs(oracle(lambda *hypothesis: d_separated(truth, *hypothesis), tiers))
     assert found.conflicts and any(edge.disputed for edge in found.edges)
+
+
+def test_a_near_copy_of_a_child_does_not_dispute_a_true_edge():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 200))
+    chain = Sample(list("abc"), np.column_stack([a, a + b, a + b + 0.1 * c]), [0, 1, 1])
+    found = find_graphs(IndependenceTester(chain, IndependenceSettings()))
+    assert found.results[0, 1, frozenset([2])].independent and not found.conflicts + found.unresolved
+
+
+@pytest.mark.parametrize(("rows", "conclusive"), [(50, False), (1000, True)])
+def test_a_misfit_needs_enough_rows(rows, conclusive):
+    a, b, noise = np.random.default_rng(1).normal(size=(3, rows))
+    early_effect = Sample(list("cab"), np.column_stack([a + b + noise, a, b]), [0, 1, 1])
+    found = find_graphs(IndependenceTester(early_effect, IndependenceSettings()))
+    assert (bool(found.conflicts), bool(found.unresolved)) == (conclusive, not conclusive)
 
 
 def test_missing_at_random_makes_no_false_edge():
@@ -110,10 +130,10 @@ def test_missing_at_random_makes_no_false_edge():
     age, day3, noise = rng.normal(size=(3, 3000))
     day5 = np.where(rng.random(3000) < expit(2 * (day3 - age)), np.tanh(day3) + noise, np.nan)
     whole = Sample(["age", "day3", "day5"], np.column_stack([age, day3, day5]), [0, 1, 2])
-    found = find_graphs(Tester(with_indicators(whole), IndependenceSettings()))
+    found = find_graphs(IndependenceTester(with_indicators(whole), IndependenceSettings()))
     assert arrows(found.dag) == [(1, 2), (0, 3), (1, 3)] and not found.conflicts
-    assert found.edges[0].question.given == {0}  # the other parent of the missingness
-    complete = find_graphs(Tester(whole.take(np.isfinite(day5)), IndependenceSettings()))
+    assert found.edges[0].hypothesis.given == {0}  # the other parent of the missingness
+    complete = find_graphs(IndependenceTester(whole.take(np.isfinite(day5)), IndependenceSettings()))
     assert (0, 1) in arrows(complete.dag)
 
 
@@ -121,14 +141,18 @@ def test_an_incomplete_parent_does_not_hide_an_effect_of_its_missingness():
     rng = np.random.default_rng(0)
     (stage, noise), cultured = rng.normal(size=(2, 1000)), rng.random(1000) < 0.6
     values = np.column_stack([np.where(cultured, stage, np.nan), stage + cultured + noise])
-    found = find_graphs(Tester(with_indicators(Sample(list("ab"), values, [0, 1])), IndependenceSettings()))
+    found = find_graphs(
+        IndependenceTester(with_indicators(Sample(list("ab"), values, [0, 1])), IndependenceSettings())
+    )
     assert arrows(found.dag) == [(0, 1), (2, 1)] and not found.conflicts
-    assert all(edge.answer for edge in found.edges)
+    assert all(edge.result for edge in found.edges)
 
 
 def test_a_u_shape_is_noticed():
     x, noise, other = np.random.default_rng(0).normal(size=(3, 500))
     values = np.tile(np.column_stack([x, x**2 + noise, other]), (2, 1))
     values[500:, 0] *= -1
-    tester = Tester(Sample(list("xyz"), values, [0] * 3, np.arange(1000) % 500), IndependenceSettings())
+    tester = IndependenceTester(
+        Sample(list("xyz"), values, [0] * 3, np.arange(1000) % 500), IndependenceSettings()
+    )
     assert curved_pairs(tester, find_graphs(tester)) == [(0, 1)]

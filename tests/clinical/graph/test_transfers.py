@@ -62,3 +62,29 @@ def test_known_effects_and_twins_are_recovered():
         if row["embryos"] == "all"
     }
     assert misses["both terms"] < 3 < misses["plain"]
+
+
+def independent_transfers(rng, size=600):
+    age, embryos = rng.normal(size=size), rng.integers(1, 3, size)
+    return age, embryos, rng.binomial(embryos, expit(-0.7 - 0.4 * age))
+
+
+def test_independent_embryos_show_no_cycle_effect_and_no_twinning():
+    age, embryos, beats = independent_transfers(np.random.default_rng(0))
+    transfers = Transfers(["age"], age.repeat(embryos)[:, None], embryos, beats, np.arange(600))
+    found = compare_inputs(transfers, MODELS["both terms"])[1]
+    cycle, twinning = found["chances"].values()
+    assert not found["cycle_effect"] and cycle["ci_low"] < cycle["value"] == cycle["ci_high"] == 1
+    assert twinning["ci_low"] == 0 < twinning["ci_high"] < 0.02
+
+
+def test_copies_of_a_patients_cycle_add_no_evidence():
+    found, columns = [], (*independent_transfers(np.random.default_rng(0), 200), np.arange(200))
+    for copies in (1, 3):
+        age, embryos, beats, patients = (each.repeat(copies) for each in columns)
+        transfers = Transfers(["age"], age.repeat(embryos)[:, None], embryos, beats, patients)
+        found.append(compare_inputs(transfers, MODELS["plain"])[1])
+    assert found[1]["design_effect"] == pytest.approx(3)
+    assert found[1]["inputs"][0]["logit_per_sd"] == pytest.approx(
+        found[0]["inputs"][0]["logit_per_sd"], abs=1e-3
+    )
