@@ -47,7 +47,7 @@ class Masks(Targets):
         for observer, path in sample.masks.items():
             try:
                 masks[observer] = read_mask(
-                    path, shape, sample.path.stem, self._mask_users[path] > 1, sample.path
+                    path, shape, sample.path.stem, self._mask_users[path] > 1, image=sample.path
                 )
             except UserError as error:
                 problems += error.problems
