@@ -135,7 +135,7 @@ def test_mistakes(table, run, tmp_path, change, words, message):
 def test_a_missing_extra_is_named(table, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "networkx", None)
     with pytest.raises(UserError, match=r"pip install .*clinical"):
-        run(table, columns="AMH,Eggs")
+        run(table, columns="AMH,Eggs", drawn=True)
 
 
 def test_kromp(shared, run, rows, tmp_path):
