@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from imaging.data.annotated_dataset import read_annotated_folder, read_coco_dataset
+from imaging.data.annotations import ANNOTATION_SUFFIXES
 from imaging.data.folder_dataset import (
     file_sample,
     files_by_name,
@@ -40,20 +42,22 @@ DEFAULT_OPTIONS = DataOptions()
 
 
 def read_dataset(source: Path, options: DataOptions = DEFAULT_OPTIONS) -> Dataset:
-    """Read a table, a folder of class folders, or a folder with `images/` beside `masks/`.
+    """Read a table, a COCO file, or a folder: of classes, of `images/` and `masks/`, or with JSON outlines.
 
     Faults in single rows or files are left in `problems`, so that the caller can list them with its own.
     """
     if not source.exists():
         raise UserError(f"{source} does not exist. Check the path.")
     if not source.is_dir():
-        dataset = read_table_dataset(source, options)
+        dataset = _read_file(source, options)
     elif options.images or any(column_names(value) for value in vars(options.columns).values()):
         raise UserError(f"{source} is a folder, but 'columns' and 'images' are for a table. Give the table.")
     elif (images := subfolder(source, "images")) and (masks := subfolder(source, "masks")):
         dataset = read_images_and_masks(source, images, masks)
+        if not any(sample.masks for sample in dataset):
+            dataset = read_annotated_folder(source) or dataset
     else:
-        dataset = read_class_folders(source)
+        dataset = read_annotated_folder(source) or read_class_folders(source)
     if not dataset.samples:
         raise UserError(*dataset.problems or [no_images_problem(source, dataset.file_notes)])
     _apply_image_options(dataset, options)
@@ -78,7 +82,7 @@ def read_inputs(inputs: Sequence[Path], options: DataOptions = DEFAULT_OPTIONS) 
         elif source.suffix.lower() in IMAGE_SUFFIXES and source.exists():
             part = Dataset(source, [file_sample(source)])
         else:
-            part = read_table_dataset(source, options)
+            part = _read_file(source, options)
         dataset.samples += part.samples
         dataset.problems += part.problems
         dataset.file_notes += part.file_notes
@@ -87,6 +91,14 @@ def read_inputs(inputs: Sequence[Path], options: DataOptions = DEFAULT_OPTIONS) 
     if dataset.problems:
         raise UserError(*dataset.problems)
     return dataset
+
+
+def _read_file(source: Path, options: DataOptions) -> Dataset:
+    if source.suffix.lower() not in ANNOTATION_SUFFIXES:
+        return read_table_dataset(source, options)
+    if any(column_names(value) for value in vars(options.columns).values()):
+        raise UserError(f"{source} has no columns. Give a table that names it in a 'mask' column.")
+    return read_coco_dataset(source, options.images)
 
 
 def pixel_size_problem(where: str, column: str, cell: str) -> list[str]:

@@ -7,9 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from imaging.data.annotations import ANNOTATION_SUFFIXES, Coco, LabelMe, open_annotations, reading
+from imaging.data.annotations.shapes import collect
 from imaging.data.images import image_info, read_image, to_grey, upright
-from imaging.data.labels import FEW_VALUES, Labels, read_label_image
-from imaging.data.rois import ROI_SUFFIXES, fill_rois, read_roi_mask, read_rois
+from imaging.data.instances import Instance, Instances, union
+from imaging.data.labels import FEW_VALUES, MAX_LABELS, Labels, read_label_image
+from imaging.data.rois import ROI_SUFFIXES, class_name, fill_rois, read_roi_mask, read_rois
 from imaging.errors import UserError, some
 
 HAIRLINE = 1.7  # mean width in pixels of a line drawn one pixel wide, with its corners
@@ -26,20 +29,23 @@ def read_labels(
     *,
     image: Path | None = None,
 ) -> Labels:
-    """Return the label image and the label names of a picture or an ImageJ ROI file.
+    """Return the label image and the label names of a picture or a file of outlines.
 
-    Each ROI is a label under its own name; where two overlap, the smaller lies on top.
+    Each outline is a label under its own name; where two overlap, the smaller lies on top.
 
     Args:
-        shape: That of the upright image. An ROI file needs it.
+        shape: That of the upright image. A file of outlines needs it.
         image_name: The image's name without extension, which selects from a set of ROIs.
         shared: Whether other images name this file too.
         image: The image's file, whose orientation tag may apply to the mask.
     """
+    if path.suffix.lower() in ANNOTATION_SUFFIXES:
+        instances = _read_annotations(path, shape, image_name, image)
+        return Labels(instances.label_image(), instances.names)
     if path.suffix.lower() not in ROI_SUFFIXES:
         labels = read_label_image(path)
-        if image:
-            labels = labels._replace(image=_aligned(labels.image, path, image))
+        if image and image_info(image).orientation != 1 and image_info(path).orientation == 1:
+            labels = labels._replace(image=upright(labels.image, _turn(labels.image, path, image)))
         if shape and labels.image.shape != shape[:2]:
             height, width = labels.image.shape
             raise UserError(
@@ -61,6 +67,79 @@ def read_labels(
     return Labels(numbers, list(rois))
 
 
+def read_instances(
+    path: Path,
+    shape: tuple[int, ...],
+    image_name: str = "",
+    shared: bool = False,
+    *,
+    image: Path | None = None,
+) -> Instances:
+    """Return each object or structure that a file marks in an image, with its class name.
+
+    The arguments are those of `read_labels`. In a picture, each value is one instance and is its name. If
+    there is only one value, each separate piece is an instance.
+    """
+    from scipy.ndimage import find_objects
+
+    size = shape[0], shape[1]
+    if path.suffix.lower() in ANNOTATION_SUFFIXES:
+        return _read_annotations(path, size, image_name, image)
+    if path.suffix.lower() in ROI_SUFFIXES:
+        rois = read_rois(path, image_name, shared)
+        filled = zip(rois.items(), fill_rois(path, rois, shape, image), strict=True)
+        return collect(path, size, [Instance.of(class_name(*roi, image_name), mask) for roi, mask in filled])
+    numbers, names = read_labels(path, shape, image=image)
+    if len(names) == 1:
+        count, numbers = cv2.connectedComponents((numbers > 0).view(np.uint8))
+        if count > MAX_LABELS:
+            raise UserError(f"{path} has over {MAX_LABELS:,} separate pieces, so it is not a mask.")
+        names = names * (count - 1)
+    boxes = enumerate(find_objects(numbers))
+    found = [Instance(names[n], box[0].start, box[1].start, numbers[box] == n + 1) for n, box in boxes if box]
+    return Instances(size, found, [])
+
+
+def _read_annotations(
+    path: Path, shape: tuple[int, ...] | None, image_name: str, image: Path | None
+) -> Instances:
+    parsed = open_annotations(path)
+    if parsed is None:
+        raise UserError(f"{path} is not a LabelMe, COCO or GeoJSON file. Export the outlines as one of them.")
+    if shape is None:
+        raise UserError(f"{path} holds outlines, which need their image to give them a size.")
+    size, orientation = (shape[0], shape[1]), image_info(image).orientation if image else 1
+    stored = size[::-1] if orientation > 4 else size
+    with reading(path):
+        if isinstance(parsed, LabelMe):
+            return parsed.instances(size)
+        if not isinstance(parsed, Coco):
+            return parsed.instances(stored).turned(orientation)
+        entry = parsed.entry(image or Path(f"{image_name}.png"))
+        if entry.shape not in (size, stored):
+            raise UserError(
+                f"{path} has outlines for a {entry.shape[1]}×{entry.shape[0]} image, but {entry.name} is "
+                f"{size[1]}×{size[0]}. Give the image that they were drawn on."
+            )
+        found = parsed.instances(entry)
+    return found.turned(_turn(found.label_image(), path, image)) if image and orientation != 1 else found
+
+
+def _one_object(found: Instances, path: Path) -> np.ndarray:
+    """Return the mask of outlines that are separate pieces of one class."""
+    mask, areas = union(found.objects, found.shape), sorted(each.area for each in found.objects)
+    if len({name.casefold() for name in found.names}) > 1:
+        raise UserError(
+            f"{path} has outlines of several classes ({some(sorted(set(found.names)))}). Keep one class, or "
+            "use task=structures."
+        )
+    if areas and sum(areas) - np.count_nonzero(mask) > 0.5 * areas[0]:
+        raise UserError(f"{path} has outlines on top of each other. Keep one, or use task=objects.")
+    if found.ignored:
+        raise UserError(f"{path} has regions to ignore, which a mask of one object cannot have. Remove them.")
+    return mask
+
+
 def read_mask(
     path: Path,
     shape: tuple[int, ...] | None = None,
@@ -78,6 +157,9 @@ def read_mask(
     if shape and path.suffix.lower() in ROI_SUFFIXES:
         mask = read_roi_mask(path, shape, image_name, shared, image)
         return fill_holes(mask) if filled else mask
+    if path.suffix.lower() in ANNOTATION_SUFFIXES:
+        mask = _one_object(_read_annotations(path, shape, image_name, image), path)
+        return fill_holes(mask) if filled else mask
     numbers, names = read_labels(path, shape, image=image)
     if len(names) > 1:
         sizes = zip(names, _areas(numbers, len(names)), strict=True)
@@ -93,20 +175,18 @@ def _areas(numbers: np.ndarray, count: int) -> list[int]:
     return list(np.bincount(numbers[numbers > 0], minlength=count + 1)[1:].tolist())
 
 
-def _aligned(numbers: np.ndarray, path: Path, image: Path) -> np.ndarray:
-    """Return a label image as it lies on its upright image.
+def _turn(numbers: np.ndarray, path: Path, image: Path) -> int:
+    """Return the orientation that lays a label image on its upright image: the image's tag, or 1.
 
     Some programs apply an image's orientation tag before a mask is drawn and some do not, and the mask
     does not say which. Its shape tells, or else which of the two placements follows the image's edges.
     """
     info = image_info(image)
-    if info.orientation == 1 or image_info(path).orientation != 1:
-        return numbers
     turned = upright(numbers, info.orientation)
     if turned.shape != info.shape or np.array_equal(turned, numbers):
-        return numbers
+        return 1
     if numbers.shape != info.shape:
-        return turned
+        return info.orientation
     grey = to_grey(read_image(image))
     as_drawn, as_turned = (_edge_contrast(grey, each > 0) for each in (numbers, turned))
     if max(as_drawn, as_turned) <= 1.5 * min(as_drawn, as_turned) and _dice(numbers > 0, turned > 0) < 0.9:
@@ -114,7 +194,7 @@ def _aligned(numbers: np.ndarray, path: Path, image: Path) -> np.ndarray:
             f"{image} has an orientation tag, and {path} fits it equally well turned and unturned. "
             "Save the image without the tag, the way up that the mask was drawn."
         )
-    return turned if as_turned > as_drawn else numbers
+    return info.orientation if as_turned > as_drawn else 1
 
 
 def _edge_contrast(grey: np.ndarray, mask: np.ndarray) -> float:

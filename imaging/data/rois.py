@@ -89,6 +89,18 @@ def read_roi_mask(
     return mask
 
 
+def class_name(name: str, roi: ImagejRoi, image_name: str) -> str:
+    """Return an ROI's name without its numbering, as `ICM` for `ICM-2`, or else its ImageJ group, or ""."""
+    name = UUID.sub("", PurePosixPath(name).name)
+    name = (
+        re.sub(rf"^{re.escape(image_name)}(?![^\W_])", "", name, flags=re.IGNORECASE) if image_name else name
+    )
+    words = re.sub(r"^(\d+[-_ ])*[-_ ]*|[-_ #\d]*$", "", name)
+    return (
+        "" if words.casefold() in ("roi", "roiset") else words or (f"group {roi.group}" if roi.group else "")
+    )
+
+
 def _read(path: Path) -> dict[str, ImagejRoi]:
     too_large = UserError(f"{path} holds more than {MAX_ROI_BYTES >> 20} MB, the limit for outlines.")
     try:

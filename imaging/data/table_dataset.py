@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from imaging.data.annotations import ANNOTATION_SUFFIXES
 from imaging.data.finder import FileFinder
 from imaging.data.formats import IMAGE_SUFFIXES
 from imaging.data.options import DataOptions
@@ -71,6 +72,8 @@ def _finder(table: Table, key: str, options: DataOptions, masks: bool) -> FileFi
     finders = [FileFinder(home, suffixes, search, masks) for search in (False, True)]
     if options.images:
         finders.append(FileFinder(Path(options.images).absolute().parent, suffixes, search=True, masks=True))
+    if masks:  # last, since LabelMe's files often lie beside the masks that were made from them
+        finders += [FileFinder(each.folder, ANNOTATION_SUFFIXES, each.search, masks) for each in finders]
     names = [row[key] for row in table.rows if row[key]]
     return next((finder for finder in finders if any(map(finder.candidates, names))), finders[0])
 
