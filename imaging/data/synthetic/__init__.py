@@ -1,5 +1,6 @@
 """Drawn data sets, so that the demo and the tests need no real images."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,25 @@ import numpy as np
 from imaging.data.images import write_png
 from imaging.files import write_text
 
-from .complexes import draw_background, draw_complex
-from .embryos import STAGES, draw_embryo
+from .complexes import COMPLEX_STRUCTURES, draw_background, draw_complex, draw_complex_structures
+from .embryos import EMBRYO_STRUCTURES, STAGES, draw_embryo, draw_embryo_structures
+from .gardner import FRAME_UM, GRADES, draw_graded_embryo
 
-__all__ = ["STAGES", "draw_background", "draw_complex", "draw_embryo", "write_complexes", "write_embryos"]
+__all__ = [
+    "COMPLEX_STRUCTURES",
+    "EMBRYO_STRUCTURES",
+    "STAGES",
+    "draw_background",
+    "draw_complex",
+    "draw_complex_structures",
+    "draw_embryo",
+    "draw_embryo_structures",
+    "draw_graded_embryo",
+    "write_complexes",
+    "write_embryos",
+    "write_graded_embryos",
+    "write_structures",
+]
 
 
 def write_embryos(folder: Path, count: int, seed: int = 0, size: int = 192) -> Path:
@@ -34,6 +50,44 @@ def write_complexes(folder: Path, count: int, seed: int = 0) -> Path:
         write_png(folder / "masks" / name, mask.astype(np.uint8) * 255)
         rows.append(f"images/{name},masks/{name},dish_{seed}_{index // 2:03d}")
     return _write_table(folder / "masks.csv", rows)
+
+
+def write_graded_embryos(folder: Path, count: int, seed: int = 0, size: int = 192) -> Path:
+    """Write `images/` and `grades.csv`; return the CSV's path.
+
+    Its columns are `image`, `grade` (such as 4AB, or 1 or 2 alone), `patient` (groups of four) and
+    `diameter` (of the embryo without its zona, in µm). The three traits are balanced and independent.
+    """
+    rng = np.random.default_rng(seed)
+    expansions = rng.permutation(count) % 6 + 1
+    icms, tes = (rng.permutation(count) % len(GRADES) for _ in range(2))
+    rows = ["image,grade,patient,diameter"]
+    for index, expansion in enumerate(expansions.tolist()):
+        name, icm, te = f"embryo_{index:04d}.png", GRADES[icms[index]], GRADES[tes[index]]
+        image, labels = draw_graded_embryo(expansion, icm, te, rng, size)
+        write_png(folder / "images" / name, image)
+        diameter = 2 * (np.mean(labels > 1) / np.pi) ** 0.5 * FRAME_UM
+        grade = f"{expansion}{icm}{te}" if expansion > 2 else str(expansion)
+        rows.append(f"images/{name},{grade},patient_{seed}_{index // 4:03d},{diameter:.1f}")
+    return _write_table(folder / "grades.csv", rows)
+
+
+def write_structures(
+    folder: Path, count: int, seed: int = 0, size: int = 192, stages: Sequence[int] = STAGES
+) -> Path:
+    """Write `images/`, `masks/` and `structures.csv` (groups of four); return the CSV's path.
+
+    The images are those of `write_embryos`. In a mask, n is `EMBRYO_STRUCTURES[n - 1]`.
+    """
+    rng = np.random.default_rng(seed)
+    rows = ["image,mask,group"]
+    for index in range(count):
+        name = f"embryo_{index:04d}.png"
+        image, labels = draw_embryo_structures(stages[index % len(stages)], rng, size)
+        write_png(folder / "images" / name, image)
+        write_png(folder / "masks" / name, labels)
+        rows.append(f"images/{name},masks/{name},patient_{seed}_{index // 4:03d}")
+    return _write_table(folder / "structures.csv", rows)
 
 
 def embryo_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:

@@ -6,8 +6,9 @@ Lengths are shares of the frame's height, so a seed gives the same scene at ever
 import cv2
 import numpy as np
 
-from .texture import direction, mottle, ramp, ridge
+from .texture import direction, mottle, ramp, ridge, stack_layers
 
+COMPLEX_STRUCTURES = ("cumulus", "zona", "ooplasm")
 _CANVAS_HEIGHT = 486  # the scene has no finer detail, so larger frames are enlarged from this
 _MARGIN = 0.02
 _MEDIA = ((240, 208, 226), (232, 214, 224), (208, 210, 212), (246, 188, 150), (244, 240, 242))
@@ -18,6 +19,14 @@ def draw_complex(
     rng: np.random.Generator, shape: tuple[int, int] = (192, 256), radius: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """An RGB frame and the boolean mask of its complex, whose area is pi * (radius * height) ** 2."""
+    image, labels = draw_complex_structures(rng, shape, radius)
+    return image, labels > 0
+
+
+def draw_complex_structures(
+    rng: np.random.Generator, shape: tuple[int, int] = (192, 256), radius: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frame of `draw_complex`, and a label image in which n is `COMPLEX_STRUCTURES[n - 1]`."""
     points, dish_seed = _points(shape), int(rng.integers(2**63))
     scene, _ = _dish(dish_seed, points)
     aspect = shape[1] / shape[0]
@@ -50,7 +59,9 @@ def draw_complex(
     density = (density + ramp(1 - oocyte, 0.15) * rng.uniform(0.9, 1.3)) * ramp(depth, 0.008)
     density = cv2.GaussianBlur(density, (0, 0), rng.uniform(0.0015, 0.004) * len(points))
     scene *= np.exp(-density[..., None] * np.array((0.9, 1.05, 1.12), np.float32))
-    return _photograph(scene, shape, dish_seed), cv2.resize(depth, shape[::-1]) > 0
+    depths = {"cumulus": depth, "zona": 1.24 - oocyte, "ooplasm": 1 - oocyte}
+    labels = stack_layers(depths, COMPLEX_STRUCTURES, shape) * (cv2.resize(depth, shape[::-1]) > 0)
+    return _photograph(scene, shape, dish_seed), labels
 
 
 def draw_background(rng: np.random.Generator, shape: tuple[int, int] = (192, 256)) -> np.ndarray:

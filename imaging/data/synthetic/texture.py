@@ -20,6 +20,14 @@ def ridge(values: np.ndarray, width: float) -> np.ndarray:
     return np.maximum(1 - np.abs(values) / width, 0)
 
 
+def stack_layers(depths: dict[str, np.ndarray], names: tuple[str, ...], shape: tuple[int, int]) -> np.ndarray:
+    """A label image in which n is `names[n - 1]`, wherever its depth is positive. The last is on top."""
+    labels = np.zeros(shape, np.uint8)
+    for name, depth in depths.items():
+        labels[cv2.resize(depth.astype(np.float32), shape[::-1]) > 0] = names.index(name) + 1
+    return labels
+
+
 def direction(rng: np.random.Generator) -> complex:
     """A random unit vector. Points are complex numbers here, so that a product is a rotation."""
     return complex(np.exp(2j * np.pi * rng.random()))
