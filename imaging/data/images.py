@@ -14,10 +14,6 @@ import numpy as np
 from PIL import Image
 
 from imaging.data.channels import choose_channels, only_bright_field
-from imaging.data.folders import distinct_names as distinct_names
-from imaging.data.folders import list_files as list_files
-from imaging.data.folders import natural_order as natural_order
-from imaging.data.formats import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from imaging.data.formats import UM_PER_INCH, ImageFile, PillowFile
 from imaging.data.intensity import to_eight_bits, to_finite
 from imaging.data.intensity import to_grey as to_grey

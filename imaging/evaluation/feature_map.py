@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from imaging.data.images import natural_order, to_rgb
+from imaging.data.folders import natural_order
+from imaging.data.images import to_rgb
 from imaging.evaluation.report import Section, literal, new_figure
 
 COMPONENTS = 50

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.images import natural_order
+from imaging.data.folders import natural_order
 from imaging.data.tables import parse_number
 from imaging.evaluation.intervals import Estimate
 from imaging.evaluation.report import Grid, Section, with_interval

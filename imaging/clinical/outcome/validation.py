@@ -15,7 +15,7 @@ from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY, Predic
 from imaging.clinical.outcome.search import GridSearch
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import Rows, Study
-from imaging.data.images import natural_order
+from imaging.data.folders import natural_order
 from imaging.progress import progress
 
 STORED = "stored"

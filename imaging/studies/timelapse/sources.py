@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imaging.data.folders import passed_over_note, scan_folder
-from imaging.data.images import IMAGE_SUFFIXES, STACK_FLAG, image_info, open_stack
+from imaging.data.formats import IMAGE_SUFFIXES
+from imaging.data.images import STACK_FLAG, image_info, open_stack
 from imaging.errors import UserError
 from imaging.studies.timelapse.names import Series, arrange, parse_name
 

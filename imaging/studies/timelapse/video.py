@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.images import IMAGE_SUFFIXES, Stack, open_stack, read_image, sharpest
+from imaging.data.formats import IMAGE_SUFFIXES
+from imaging.data.images import Stack, open_stack, read_image, sharpest
 from imaging.errors import UserError
 from imaging.studies.timelapse.names import Series
 
