@@ -50,8 +50,16 @@ class Window(NamedTuple):
 def crop_resize(pixels: np.ndarray, window: Window, size: int) -> np.ndarray:
     """Return the window's content at size × size. Outside the image, its edge pixels repeat."""
     inside, (rows, columns) = window.overlap(pixels.shape)
+    part = pixels[inside]
+    if window.width > size:  # before padding, since the square around a long, thin image is huge
+        rows, columns = _scaled(rows, window.height, size), _scaled(columns, window.width, size)
+        shape = columns.stop - columns.start, rows.stop - rows.start
+        part, window = cv2.resize(part, shape, interpolation=cv2.INTER_AREA), Window(0, 0, size, size)
     margins = rows.start, window.height - rows.stop, columns.start, window.width - columns.stop
-    padded = cv2.copyMakeBorder(pixels[inside], *margins, cv2.BORDER_REPLICATE)
-    return cv2.resize(
-        padded, (size, size), interpolation=cv2.INTER_AREA if window.width > size else cv2.INTER_CUBIC
-    )
+    padded = cv2.copyMakeBorder(part, *margins, cv2.BORDER_REPLICATE)
+    return cv2.resize(padded, (size, size), interpolation=cv2.INTER_CUBIC)
+
+
+def _scaled(span: slice, length: int, size: int) -> slice:
+    start = min(round(span.start * size / length), size - 1)
+    return slice(start, max(round(span.stop * size / length), start + 1))
