@@ -88,6 +88,12 @@ class Device:
             _override(stack, cudnn, "benchmark", self.kind == "cuda" and not deterministic)
             yield
 
+    def keeping_random_state(self) -> AbstractContextManager:
+        """Return a context that restores the caller's generators: the CPU's and this device's."""
+        if self.kind == "cpu":
+            return torch.random.fork_rng(devices=[])
+        return torch.random.fork_rng([self.index or 0], device_type=self.kind)
+
     def predicting(self, function: Callable[[Item], Result], exact: bool = True) -> Callable[[Item], Result]:
         """Return `function` wrapped to run without gradients, on any thread.
 
@@ -217,6 +223,16 @@ class _IeeeFloat32:
 
 
 _IEEE_FLOAT32 = _IeeeFloat32()
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed the CPU's generator and the device's. `torch.manual_seed` would seed every other GPU too."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

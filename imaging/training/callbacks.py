@@ -13,6 +13,7 @@ from tqdm import tqdm
 from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import atomically
+from imaging.networks.device import seed_generators
 
 History = list[dict[str, float]]
 SAVING_SHARE = 0.02  # of the time, at most
@@ -35,7 +36,7 @@ class RecordHistory(Callback):
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self.started, self.sides = time.monotonic(), ["train"]
         # Dropout then draws the same in a continued run as in an unbroken one.
-        torch.manual_seed(self.settings.seed * 1_000_003 + trainer.current_epoch)
+        seed_generators(self.settings.seed * 1_000_003 + trainer.current_epoch, module.device)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         self.sides = ["train"] if trainer.sanity_checking else ["val", "train"]

@@ -55,7 +55,7 @@ class Learner:
     def initial(self) -> Any:
         """The network before training, which every fit copies."""
         settings, model = self.settings, self.settings.model
-        torch.manual_seed(settings.seed)
+        torch.default_generator.manual_seed(settings.seed)
         weights = RANDOM if settings.init_from else InitialWeights(model.pretrained, model.weights)
         network = build_network(self.spec, weights)
         if settings.init_from:
@@ -119,7 +119,7 @@ class Learner:
 
         options = self.settings.trainer
         # Training seeds torch's generators, which must not change the caller's random numbers.
-        with clear_errors(self.settings, self.device), torch.random.fork_rng(devices=[]):
+        with clear_errors(self.settings, self.device), self.device.keeping_random_state():
             validations = [
                 (train(number, val, options.epochs), val)
                 for number, val in enumerate(partition.validations, 1)
@@ -127,7 +127,8 @@ class Learner:
             network = validations[0][0]
             if options.refit:
                 network = train("refit", partition.train[:0], statistics.median_high(kept_epochs))
-        return FoldResult(self.finish(network, partition.train, validations), network, rows, validations)
+            spec = self.finish(network, partition.train, validations)
+        return FoldResult(spec, network, rows, validations)
 
 
 def _copy_weights(folder: Path, network: nn.Module, spec: ModelSpec) -> None:

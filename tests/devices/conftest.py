@@ -32,5 +32,6 @@ def on_gpu(simulated):
             yield gpu
         assert set(gpu.layers) == {device}
         assert not gpu.step_syncs
+        assert not any(gpu.seeds), "the caller's random numbers on a GPU were changed"
 
     return checked

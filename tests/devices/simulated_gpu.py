@@ -87,6 +87,7 @@ class SimulatedGpu:
         self.steps = Counter()  # backward passes in training steps, by device
         self.step_syncs = Counter()  # host synchronisations in training steps, by line
         self.dtypes = set()  # of those convolutions
+        self.seeds = [0] * COUNT  # stands for the state of each GPU's generator
         self.allocated = self.peak = self.refusals = 0
         self.memory = float("inf")
         self.thread = threading.local()
@@ -114,6 +115,9 @@ class SimulatedGpu:
             yield
         finally:
             self.set_current(before)
+
+    def seed(self, seed, device="cuda"):
+        self.seeds[self.index_of(device)] = seed
 
     def synchronise(self, *_):
         if in_training_step():
@@ -168,6 +172,9 @@ class Rules(TorchFunctionMode):
                 gpu.synchronise()
             result = function(*args, **kwargs | {"device": "cpu"})
             return gpu.put(result.clone() if name in ("as_tensor", "asarray") else result, target)
+        if name == "grad":  # autograd gives each input its gradient where that input is
+            inputs = tensors_in(args[1])
+            return tuple(map(gpu.put, function(*args, **kwargs), map(place, inputs)))
         if index is None or name in MIXING:
             return self.run(function, args, kwargs, places[0] if name.endswith("_as") else None)
         if name in ("numpy", "__array__"):
@@ -261,8 +268,10 @@ def simulate():
         "set_device": gpu.set_current,
         "device": gpu.using,
         "synchronize": gpu.synchronise,
-        "get_rng_state": lambda *_: torch.get_rng_state(),
-        "set_rng_state": lambda *_: None,
+        "get_rng_state": lambda device="cuda": torch.tensor(gpu.seeds[gpu.index_of(device)]),
+        "set_rng_state": lambda state, device="cuda": gpu.seed(int(state), device),
+        "manual_seed": gpu.seed,
+        "manual_seed_all": lambda seed: [gpu.seed(seed, index) for index in range(COUNT)],
         "is_bf16_supported": lambda *_, **__: True,
         "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90"],
         "get_device_capability": lambda *_: (8, 6),
