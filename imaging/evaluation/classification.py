@@ -4,6 +4,7 @@ Throughout, `truth` holds each image's class number, and `probabilities` has sha
 image without a prediction has a row of NaN. It counts as wrong, and as equal probabilities for all classes.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from imaging.evaluation.intervals import (
     UNIT,
     Estimate,
     Jackknife,
-    Statistic,
     no_interval,
     ratio,
 )
 from imaging.evaluation.scorecard import Measure
+from imaging.evaluation.subgroups import Measures
 
 CALIBRATION_BINS = 10
 NO_CLASS = -1
@@ -129,6 +130,47 @@ def level_measures(
     return measures
 
 
+def subgroup_measures(
+    title: str,
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    groups: np.ndarray,
+    folds: np.ndarray | None = None,
+    positive: int | None = None,
+) -> Measures:
+    """Return the level's measures for subgroups. `title` is its name, such as "2-class".
+
+    Images whose `truth` is `NO_CLASS` are left out. `positive` is the class number for sensitivity.
+    """
+    is_true, is_predicted, p = as_scored(truth, probabilities)
+    right = (is_true & is_predicted).any(1)
+
+    def score(name: str, chosen: np.ndarray) -> Estimate:
+        chosen = chosen & (truth != NO_CLASS)
+        jackknife = Jackknife(groups[chosen], None if folds is None else folds[chosen])
+        present = is_true[chosen].any(0)
+        if name in ("Sensitivity", "Specificity"):
+            side = name == "Sensitivity"
+            hits = is_predicted.any(1) & (is_predicted[:, positive] == side)
+            return jackknife.proportion(hits[chosen], (truth[chosen] == positive) == side)
+        if name == "accuracy":
+            return jackknife.proportion(right[chosen])
+        if name == "majority baseline":
+            return majority_baseline(truth[chosen])
+        if present.sum() < 2:
+            return no_interval(np.nan)
+        if name == "AUC":
+            return auc_estimate(jackknife, is_true[chosen][:, present], p[chosen][:, present], pooled=True)
+        return balanced_accuracy(jackknife, is_true[chosen], right[chosen])
+
+    names = {
+        f"{title} {name}": name for name in ("accuracy", "majority baseline", "balanced accuracy", "AUC")
+    }
+    if positive is not None:
+        names |= {name: name for name in ("Sensitivity", "Specificity")}
+    return {heading: partial(score, name) for heading, name in names.items()}
+
+
 def majority_baseline(truth: np.ndarray) -> Estimate:
     """Return the accuracy of always predicting the commonest class of these images."""
     return no_interval(np.bincount(truth).max() / len(truth) if len(truth) else np.nan)
@@ -210,22 +252,3 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> Estimate:
     """Return the expected calibration error. It has no interval, since noise only inflates it."""
     counts, stated, observed = reliability(confidence, correct)
     return no_interval(ratio(counts @ abs(stated - observed), counts.sum()))
-
-
-def auc(positive: np.ndarray, scores: np.ndarray, images: np.ndarray | None = None) -> Statistic:
-    """The chance that a positive outscores a negative, ties counting half. `images` owns each score."""
-    images = np.arange(len(scores)) if images is None else images
-    order = np.argsort(scores[~positive])
-    negatives, positives = images[~positive][order], images[positive]
-    below, up_to = (
-        np.searchsorted(scores[~positive][order], scores[positive], side) for side in ("left", "right")
-    )
-
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        beaten = np.zeros((len(weights), len(negatives) + 1), weights.dtype)
-        np.cumsum(weights.take(negatives, 1), 1, out=beaten[:, 1:])
-        drawn = weights.take(positives, 1)
-        wins = (drawn * (beaten.take(below, 1) + beaten.take(up_to, 1))).sum(1, dtype=float) / 2
-        return ratio(wins, drawn.sum(1, dtype=float) * beaten[:, -1])
-
-    return statistic

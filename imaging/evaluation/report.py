@@ -81,6 +81,12 @@ def with_interval(estimate: dict[str, float], digits: int = 3) -> str:
     return value if "–" in (value, low, high) else f"{value} ({low} to {high})"
 
 
+def with_count(estimate: dict[str, float]) -> str:
+    """Format an estimate, and for a proportion add its count, as in "0.9 (0.6 to 1.0), 9 of 10"."""
+    counts = f", {estimate['count']} of {estimate['total']}" if "count" in estimate else ""
+    return with_interval(estimate) + counts
+
+
 def few_groups_notes(groups: int) -> list[str]:
     """Return a note on what so few independent groups do to the intervals, or nothing if they are enough."""
     if groups >= FEW_GROUPS:

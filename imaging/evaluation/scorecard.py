@@ -21,6 +21,7 @@ class Measure:
     higher_is_better: bool = True
     tested: bool = False  # whether differences in it are tested, even if it does not rank
     among: np.ndarray | None = None  # a mask of the rows that it depends on, if not all
+    beside: str | None = None  # the key of a measure without which this one can mislead
 
 
 @dataclass
@@ -33,5 +34,6 @@ class Scorecard:
     score_name: str = "score"  # of val_score in history.csv
     classes: str = ""
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # on this run's result; those of the leader are shown
     roc: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # class: a mask, and scores
     ranking: tuple[str, np.ndarray] | None = None  # what orders a patient's embryos, and each row's value

@@ -15,7 +15,7 @@ from imaging.data.options import DataOptions, data_options
 from imaging.data.patient_hashes import counter_columns
 from imaging.data.tables import column_key
 from imaging.errors import UserError
-from imaging.evaluation.report import Grid, Section, write_report
+from imaging.evaluation.report import Grid, Section, few_groups_notes, write_report
 from imaging.evaluation.subgroups import subgroup_metrics, subgroup_section
 from imaging.files import PathLike, write_bytes, write_json
 from imaging.inference.opening import open_model
@@ -26,8 +26,14 @@ from imaging.runs.results import Predictions
 from imaging.tasks.protocols import Assessment
 
 log = logging.getLogger(__name__)
-FEW_UNITS = 10
 COPIES_SHOWN = 30
+INTERVALS = (
+    "Intervals are at 95% and allow for groups of related images. A proportion's is Clopper-Pearson's at the "
+    "effective sample size; the others come from leaving out one group at a time (the jackknife). A figure "
+    "stands alone where no interval can be trusted. "
+)
+HELD_OUT = "They cover the choice of test images, not that of training images or seed."
+CROSS_VALIDATED = "They are widened for cross-validation, to hold the stored model's score on new images."
 
 
 def evaluate(
@@ -102,7 +108,8 @@ def write_results(
     folder, spec, results = predictions.folder, predictions.spec, dict(sorted(predictions.results.items()))
     tested = np.array(list(results))
     report = spec.parts.report(spec, checked.dataset.samples, folder)
-    assessment = report.assess(checked.targets, results, checked.groups[tested])
+    folds = _folds(checked)[tested] if details["method"] == "cross-validation" else None
+    assessment = report.assess(checked.targets, results, checked.groups[tested], folds)
     scores = assessment.scores or [{}] * len(results)
     predictions.write(
         {
@@ -116,31 +123,43 @@ def write_results(
         else {}
     )
     sections = [*[subgroup_section(by, list(assessment.measures))] * bool(by), *sections]
-    notes = [*notes, *checked.notes()]
-    if (units := len(set(checked.groups[tested]))) < FEW_UNITS:
-        notes.append(f"The test set has only {units} independent groups or images: the intervals are rough.")
+    notes = [*notes, *checked.notes(), *few_groups_notes(len(set(checked.groups[tested])))]
     about = {"task": spec.task, "kind": spec.kind, **details}
     write_json(folder / "metrics.json", {**about, **assessment.metrics, "subgroups": by, "notes": notes})
-    facts = {"Data": str(checked.dataset.source), "Scored on": checked.describe(tested), **facts}
+    facts = {
+        "Data": str(checked.dataset.source),
+        "Scored on": checked.describe(tested),
+        **report.facts(),
+        **facts,
+    }
     summary = Section("Summary", [Grid(["", "Value (95% interval)"], assessment.headline), *notes])
     method = Section(
         "Data and method",
         [
             Grid([], list(facts.items())),
-            INTERVALS,
-            *predictions.flag_counts(),
+            INTERVALS + (HELD_OUT if folds is None else CROSS_VALIDATED),
+            predictions.flag_summary(),
             *checked.dataset.file_notes,
             *checked.named_copies()[:COPIES_SHOWN],
         ],
     )
     title = f"{spec.task.capitalize()} {details['method']}"
     write_report(folder / "report.html", title, [summary, method, *assessment.sections, *sections])
+    width = max((len(name) for name, _ in assessment.headline), default=0)
     for name, value in assessment.headline:
-        log.info("  %-36s %s", name, value)
+        log.info("  %s  %s", name.ljust(width), value)
     for note in notes + checked.dataset.file_notes:
         log.info("%s", note)
     log.info("Report: %s", folder / "report.html")
     return assessment
+
+
+def _folds(checked: CheckedData) -> np.ndarray:
+    """Return the number of the fold that tests each image."""
+    folds = np.zeros(len(checked.dataset), int)
+    for number, partition in enumerate(checked.partitions[:-1]):
+        folds[partition.test] = number
+    return folds
 
 
 def _subgroup_columns(checked: CheckedData, predictions: Predictions) -> dict[str, list[str]]:
@@ -151,9 +170,3 @@ def _subgroup_columns(checked: CheckedData, predictions: Predictions) -> dict[st
         if column_key(header) not in {"id", *checked.dataset.used_columns}
     }
     return {"fold": [predictions.folds.get(index, "") for index in tested]} | carried
-
-
-INTERVALS = (
-    "Intervals come from resampling whole groups. A proportion's is Clopper-Pearson's, widened where "
-    "resampling gives more. They cover the choice of test images, not that of training images or seed."
-)

@@ -14,7 +14,7 @@ from imaging.data.options import data_options
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.feature_map import LEAST_IMAGES, beside_heat, embed, map_section
-from imaging.evaluation.report import Gallery, Section, write_report
+from imaging.evaluation.report import Gallery, Grid, Section, write_report
 from imaging.evaluation.subgroups import subgroups
 from imaging.files import PathLike
 from imaging.inference.opening import is_export, read_spec
@@ -22,6 +22,7 @@ from imaging.inference.spec import ModelSpec, find_model
 from imaging.progress import progress
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through
+from imaging.tasks.image_level.protocols import NO_EMBRYO
 
 log = logging.getLogger(__name__)
 NONE = "none"
@@ -78,9 +79,13 @@ def explain(
         features, results = map(list, zip(*found, strict=True))
         summaries = list(map(decoder.summary, results))
         classes = _as_classes([next(iter(summary.values())) for summary in summaries])
-        rows = [{"image": sample.name, **summary} for sample, summary in zip(samples, summaries, strict=True)]
+        rows = [
+            {"image": sample.name, **summary, "flag": "; ".join(result.flags)}
+            for sample, summary, result in zip(samples, summaries, results, strict=True)
+        ]
         names, pictures = distinct_names([sample.path for sample in samples]), []
-        for index in progress("saliency", _each_class_in_turn(classes)[:maps]):
+        predicted = [index for index in _each_class_in_turn(classes) if NO_EMBRYO not in results[index].flags]
+        for index in progress("saliency", predicted[:maps]):
             rows[index]["saliency"] = f"saliency/{names[index]}.png"
             write_png(folder / rows[index]["saliency"], pixels := chosen.predicting(picture)(index))
             pictures.append((pixels, f"{names[index]}: {results[index]}\n{'; '.join(results[index].flags)}"))
@@ -93,7 +98,8 @@ def explain(
         write_table(
             folder / "features.csv", list(map(carry_through, rows, (each.columns for each in samples)))
         )
-        overview.parts += [*filter(None, [spec.note]), *dataset.file_notes]
+        facts = spec.parts.report(spec, samples, folder).facts()
+        overview.parts += [Grid([], list(facts.items())), *filter(None, [spec.note]), *dataset.file_notes]
         sections = [overview, Section("Saliency", [SALIENCY_NOTE, Gallery(pictures, 390)])]
         write_report(folder / "report.html", f"Explanations: {spec.task}", sections)
     for line in [*dataset.file_notes, f"Report: {folder / 'report.html'}"]:

@@ -7,11 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from imaging.data.dataset import Sample, read_inputs
+from imaging.data.dataset import Dataset, Sample, read_inputs
 from imaging.data.options import data_options
+from imaging.data.patients import column_kind, normalise_id
 from imaging.data.tables import column_key, write_table
-from imaging.errors import UserError
-from imaging.evaluation.report import Section, counted, write_report
+from imaging.errors import UserError, some
+from imaging.evaluation.report import Grid, Section, counted, write_report
 from imaging.files import PathLike
 from imaging.inference.opening import open_model
 from imaging.runs.outputs import choose_output, claim_output
@@ -20,6 +21,7 @@ from imaging.tasks.image_level.protocols import NO_EMBRYO
 
 log = logging.getLogger(__name__)
 SHOWN = 120
+PEOPLE = ("patient", "donor")  # kinds of column
 
 
 def predict(
@@ -47,7 +49,7 @@ def predict(
     folder = choose_output(out, "predict")
     dataset = read_inputs([Path(source) for source in inputs], data_options(**reading))
     samples, loaded = dataset.samples, open_model(model, device)
-    spec, predictions = loaded.spec, Predictions(loaded.spec, samples, folder, rois)
+    predictions = Predictions(loaded.spec, samples, folder, rois)
     if rois and not predictions.decoder.draws_outlines:
         raise UserError(f"{model} is a classifier, which draws no outlines. Leave out --rois.")
     if combine:
@@ -61,29 +63,40 @@ def predict(
             _write_corrections(predictions)
         if combine:
             _write_combined(predictions, combine)
-        results = predictions.results
-        shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
-        summary = (
-            f"{counted(len(results), 'image')} predicted by {model}. "
-            f"{len(shown)} are pictured, flagged ones first; predictions.csv has all."
-        )
-        sections = [
-            Section(
-                "Summary",
-                [summary, *dataset.file_notes, *filter(None, [spec.note]), *predictions.flag_counts()],
-            ),
-            *spec.parts.report(spec, samples, folder).overview(results, shown),
-        ]
-        write_report(folder / "report.html", f"Predictions: {spec.task}", sections)
-    flagged = sum(bool(result.flags) for result in results.values()) + len(predictions.unreadable)
+        _write_report(predictions, model, dataset)
     for note in dataset.file_notes:
         log.info("%s", note)
-    log.info(
-        "%s predicted, %d flagged: %s", counted(len(results), "image"), flagged, folder / "predictions.csv"
-    )
+    log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
     log.info("Report: %s", folder / "report.html")
     predictions.raise_unreadable()
     return folder
+
+
+def _counts(predictions: Predictions) -> str:
+    """Return how many images were predicted, and what became of the others."""
+    flags = [result.flags for result in predictions.results.values()]
+    predicted = [each for each in flags if NO_EMBRYO not in each]
+    others = {f"with {NO_EMBRYO}": len(flags) - len(predicted), "not read": len(predictions.unreadable)}
+    return (
+        f"{counted(len(predicted), 'image')} predicted, {sum(map(bool, predicted))} of them flagged"
+        + "".join(f"; {count} {what}" for what, count in others.items() if count)
+    )
+
+
+def _write_report(predictions: Predictions, model: PathLike, dataset: Dataset) -> None:
+    spec, results = predictions.spec, predictions.results
+    shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
+    summary = f"{_counts(predictions)}. The model is {model}."
+    if len(shown) < len(results):
+        summary += f" {len(shown)} are pictured, flagged ones first; predictions.csv has all."
+    notes = [*dataset.file_notes, *filter(None, [spec.note])]
+    sections = [Section("Summary", [summary, *notes, predictions.flag_summary()])]
+    if unreadable := [
+        [dataset.samples[index].name, error] for index, error in predictions.unreadable.items()
+    ]:
+        sections.append(Section("Files that were not read", [Grid(["File", "Why"], unreadable)]))
+    sections += spec.parts.report(spec, dataset.samples, predictions.folder).overview(results, shown)
+    write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections)
 
 
 def _check_plane_column(samples: list[Sample], column: str) -> None:
@@ -93,6 +106,19 @@ def _check_plane_column(samples: list[Sample], column: str) -> None:
         )
     if blank := [sample for sample in samples if not sample[column_key(column)]]:
         raise UserError(*(f"{sample.where}: '{column}' is blank. Name the embryo." for sample in blank))
+    mend = "Different embryos would be averaged. Give a column with one value for each embryo."
+    if (kind := column_kind(column)) in PEOPLE:
+        raise UserError(f"--combine: '{column}' names the {kind}, not the embryo. {mend}")
+    # Embryos are often numbered within each patient. The planes of one have one patient and one label.
+    for header in dict.fromkeys(header for sample in samples for header in sample.columns):
+        if column_kind(header) in PEOPLE or column_key(header) in ("label", "grade"):
+            values = defaultdict(set)
+            for sample in samples:
+                values[sample[column_key(column)]].add(normalise_id(sample.columns.get(header, "")))
+            if mixed := [embryo for embryo, found in values.items() if len(found - {""}) > 1]:
+                raise UserError(
+                    f"--combine: the rows of {column} {some(mixed, 3)} differ in '{header}'. {mend}"
+                )
 
 
 def _write_combined(predictions: Predictions, column: str) -> None:

@@ -8,14 +8,20 @@ from typing import Any
 
 from imaging.data.dataset import Sample
 from imaging.data.folders import distinct_names
-from imaging.data.images import image_info
+from imaging.data.images import STACK_FLAG, image_info
 from imaging.data.tables import column_key, write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import Grid
 from imaging.inference.spec import ModelSpec
 from imaging.tasks.protocols import Results, Row
 
-UNREADABLE = "not read: "
+UNREADABLE = "not read"
+FILE_FLAGS = {
+    UNREADABLE: "The file could not be read, and has no prediction.",
+    STACK_FLAG: "The file holds several focal planes. The sharpest was used.",
+    "several channels": "The file holds several channels. The bright-field one was used.",
+    "pixels are not square": "Areas are right, but lengths and shapes are not corrected.",
+}
 
 
 @dataclass
@@ -56,17 +62,19 @@ class Predictions:
         rows = []
         for index in sorted(self.results.keys() | self.unreadable.keys()):
             sample, result = self.samples[index], self.results.get(index)
-            flag = f"{UNREADABLE}{self.unreadable[index]}" if result is None else "; ".join(result.flags)
+            flag = f"{UNREADABLE}: {self.unreadable[index]}" if result is None else "; ".join(result.flags)
             row = {"image": sample.name, **self.decoder.columns(result), "flag": flag}
             row |= {"fold": self.folds[index]} if index in self.folds else {}
             rows.append(carry_through(row | (more or {}).get(index, {}), sample.columns))
         write_table(self.folder / "predictions.csv", rows)
 
-    def flag_counts(self) -> list[Grid]:
-        """Return a table of how often each flag was raised, if any was."""
-        return flag_counts(
-            [*(result.flags for result in self.results.values()), *[["not read"]] * len(self.unreadable)]
-        )
+    def flag_summary(self) -> str | Grid:
+        """Return a table of the flags raised, with their counts and meanings, or a sentence that none was."""
+        counts = Counter(flag for result in self.results.values() for flag in result.flags)
+        counts.update([UNREADABLE] * len(self.unreadable))
+        meanings = FILE_FLAGS | self.decoder.flag_meanings
+        rows = [[flag, count, meanings.get(flag, "")] for flag, count in counts.most_common()]
+        return Grid(["Flag", "Images", "Meaning"], rows) if rows else "No image was flagged."
 
 
 def carry_through(row: Row, columns: dict[str, str]) -> Row:

@@ -1,15 +1,18 @@
 """The parts of a task that need no torch. Indices are into the data set's samples."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from imaging.config.settings import Settings
 from imaging.data.dataset import Dataset, Sample
+from imaging.data.folders import distinct_names
 from imaging.data.splits import Partition
 from imaging.errors import UserError
 from imaging.evaluation.report import Section
@@ -73,6 +76,7 @@ class Decoder(ABC):
     difference_name = "the difference"
     file_columns: tuple[str, ...] = ()  # those that name a file beside predictions.csv
     draws_outlines = False
+    flag_meanings: ClassVar[dict[str, str]] = {}  # a sentence for each flag that it raises, for reports
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
@@ -129,14 +133,30 @@ class Report(ABC):
     def __init__(self, spec: ModelSpec, samples: list[Sample], folder: Path) -> None:
         self.spec, self.samples, self.folder = spec, samples, folder
 
+    @cached_property
+    def names(self) -> list[str]:
+        """Each image's file name for captions, with its folders if another image has the same."""
+        paths = [sample.path for sample in self.samples]
+        counts = Counter(path.name for path in paths)
+        return [
+            path.name if counts[path.name] == 1 else Path(name).with_name(path.name).as_posix()
+            for path, name in zip(paths, distinct_names(paths), strict=True)
+        ]
+
     @abstractmethod
-    def assess(self, targets: Any, results: Results, groups: np.ndarray) -> Assessment:
-        """Score the results against the task's `Targets`. `groups` has a number for each result."""
+    def assess(
+        self, targets: Any, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
+    ) -> Assessment:
+        """Score the results against the task's `Targets`.
+
+        `groups` has a number for each result, and so has `folds` after cross-validation. Pass both to
+        `Jackknife` for intervals.
+        """
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
         """Return sections on results that have no targets, with pictures of those `shown`."""
         return []
 
     def facts(self) -> dict[str, str]:
-        """Return lines for the model card on what the model predicts."""
+        """Return lines for reports and the model card on what the model predicts."""
         return {}

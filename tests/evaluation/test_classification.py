@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn import metrics as reference
 
 from imaging.evaluation.auc import roc_curve
 from imaging.evaluation.classification import level_metrics
-from imaging.tasks.classification.calibration import fit_temperature, softmax
+from imaging.tasks.classification.calibration import fit_temperature
 
 
 def test_the_papers_intervals():
     truth = np.repeat([1, 1, 0, 0], [460, 31, 215, 36])
-    called = np.repeat([1, 0, 0, 1], [460, 31, 215, 36])
-    metrics = level_metrics(truth, np.eye(2)[called], ["no", "yes"], np.arange(742), False)
+    predicted = np.repeat([1, 0, 0, 1], [460, 31, 215, 36])
+    metrics = level_metrics(truth, np.eye(2)[predicted], ["no", "yes"], np.arange(742), False)
     found = metrics["per_class"]["yes"] | {"accuracy": metrics["accuracy"]}
     expected = {
         "accuracy": [90.97, 88.67, 92.93],
@@ -29,24 +30,24 @@ def test_the_papers_intervals():
 def test_metrics_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     truth = rng.integers(5, size=120)
-    p = softmax(2 * np.eye(5)[truth] + rng.integers(3, size=(120, 5)))  # with ties
-    called, metrics = p.argmax(1), level_metrics(truth, p, list("abcde"), np.arange(120) // 3, True)
+    p = softmax(2 * np.eye(5)[truth] + rng.integers(3, size=(120, 5)), 1)  # with ties
+    predicted, metrics = p.argmax(1), level_metrics(truth, p, list("abcde"), np.arange(120) // 3, True)
     expected = {
-        "accuracy": reference.accuracy_score(truth, called),
-        "balanced_accuracy": reference.balanced_accuracy_score(truth, called),
+        "accuracy": reference.accuracy_score(truth, predicted),
+        "balanced_accuracy": reference.balanced_accuracy_score(truth, predicted),
         "macro_auc": reference.roc_auc_score(truth, p, multi_class="ovr"),
         "micro_auc": reference.roc_auc_score(truth, p, multi_class="ovr", average="micro"),
-        "kappa": reference.cohen_kappa_score(truth, called),
-        "weighted_kappa": reference.cohen_kappa_score(truth, called, weights="quadratic"),
+        "kappa": reference.cohen_kappa_score(truth, predicted),
+        "weighted_kappa": reference.cohen_kappa_score(truth, predicted, weights="quadratic"),
         "log_loss": reference.log_loss(truth, p),
         "brier": reference.brier_score_loss(truth, p),
     }
     for name, value in expected.items():
         assert metrics[name]["value"] == pytest.approx(value)
         assert metrics[name]["ci_low"] < value < metrics[name]["ci_high"]
-    assert np.array_equal(metrics["confusion"], reference.confusion_matrix(truth, called))
+    assert np.array_equal(metrics["confusion"], reference.confusion_matrix(truth, predicted))
     ppv = [scores["ppv"]["value"] for scores in metrics["per_class"].values()]
-    assert ppv == pytest.approx(reference.precision_score(truth, called, average=None))
+    assert ppv == pytest.approx(reference.precision_score(truth, predicted, average=None))
     curve = reference.roc_curve(truth == 0, p[:, 0], drop_intermediate=False)[:2]
     assert np.allclose(roc_curve(truth == 0, p[:, 0]), curve)
 
@@ -90,4 +91,6 @@ def test_a_perfect_score_on_few_groups_leaves_doubt():
 def test_temperature_recovers_a_known_overconfidence():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 3))
-    assert fit_temperature(2.5 * logits, rng.multinomial(1, softmax(logits))) == pytest.approx(2.5, rel=0.06)
+    assert fit_temperature(2.5 * logits, rng.multinomial(1, softmax(logits, 1))) == pytest.approx(
+        2.5, rel=0.06
+    )

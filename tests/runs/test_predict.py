@@ -62,7 +62,7 @@ def test_evaluate_refuses_training_images_under_other_names(classifier_run, embr
         imaging.evaluate(classifier_run, tmp_path / "data", tmp_path / "out")
 
 
-def test_focal_planes_make_one_call_without_the_empty_ones(demo, edited, tmp_path, rows):
+def test_focal_planes_make_one_prediction_without_the_empty_ones(demo, edited, tmp_path, rows):
     Image.new("L", (99, 99), 120).save(tmp_path / "empty.png")
     table = edited(
         demo / "blastocyst/new-data/labels.csv",
@@ -134,3 +134,43 @@ def test_a_model_trained_on_thumbnails_works_on_full_frames_and_finds_nothing_in
     assert dice(model.predict(image).mask, mask) > 0.9
     empty = [model.predict(draw_background(np.random.default_rng(seed), (192, 256))) for seed in range(10)]
     assert sum(result.area_px is None for result in empty) >= 9
+
+
+def test_the_report_accounts_for_every_file(classifier_run, embryos, tmp_path, rows):
+    for folder, image in zip("ab", sorted(embryos.parent.glob("images/*")), strict=False):
+        (tmp_path / "in" / folder).mkdir(parents=True)
+        shutil.copy(image, tmp_path / "in" / folder / "well.png")
+    Image.new("L", (99, 99), 120).save(tmp_path / "in/empty.png")
+    (tmp_path / "in/torn.png").write_text("no")
+    with pytest.raises(imaging.UserError, match="torn"):
+        imaging.predict(classifier_run, tmp_path / "in", out=tmp_path / "out")
+    empty = rows(tmp_path / "out/predictions.csv")[2]
+    assert [empty[key] for key in ("fine", "coarse", "p_3", "flag")] == ["", "", "", "no embryo found"]
+    report = (tmp_path / "out/report.html").read_text("utf-8")
+    for words in ("2 images predicted", "torn.png", "a/well.png", "b/well.png", "an empty well", "morula"):
+        assert words in report
+    assert 'class="flagged"' in report
+
+    (tmp_path / "in/torn.png").unlink()
+    features = rows(imaging.explain(classifier_run, tmp_path / "in", out=tmp_path / "why") / "features.csv")
+    assert [(bool(row["fine"]), bool(row["saliency"])) for row in features] == [(1, 1), (1, 1), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "message"),
+    [
+        ("Patient ID", {"Patient ID": "77"}, "names the patient"),
+        ("cow", {"cow": "77"}, "names the donor"),
+        ("embryo", {"embryo": "11", "patient": "AB"}, "differ in 'patient'"),
+        ("group", {"group": "11", "label": "35"}, "differ in 'label'"),
+    ],
+)
+def test_different_embryos_are_never_combined(
+    column, cells, message, classifier_run, embryos, edited, tmp_path
+):
+    table = edited(
+        embryos,
+        lambda n, row: n < 2 and {"image": row["image"]} | {key: each[n] for key, each in cells.items()},
+    )
+    with pytest.raises(imaging.UserError, match=message):
+        imaging.predict(classifier_run, table, combine=column, out=tmp_path / "out")

@@ -122,6 +122,24 @@ def test_coarse_labels_train_and_score_at_the_coarse_level(recipes, embryos, edi
     assert (found["coarse"]["n"], found["fine"]["n"]) == (60, 40)
 
 
+def test_a_level_with_one_class_is_neither_scored_nor_predicted(recipes, embryos, edited, tmp_path, rows):
+    table = edited(embryos, lambda _, row: row["label"] > "2" and row)
+    run = imaging.train(table, *recipes["head"], out=tmp_path / "run")
+    assert ("coarse" not in metrics(run), metrics(run)["fine"]["classes"]) == (True, ["3", "4", "5"])
+    card = (run / "model/README.md").read_text("utf-8")
+    assert ("2-class" in card, "3-class majority baseline" in card) == (False, True)
+    degenerate = embryos.parent / rows(embryos)[0]["image"]
+    (row,) = rows(imaging.predict(run, degenerate, out=tmp_path / "out") / "predictions.csv")
+    assert [row[key] for key in ("coarse", "p_1", "p_blastocyst")] == ["", "", ""]
+    assert sum(float(row[f"p_{name}"]) for name in "345") == pytest.approx(1)
+    (outputs,) = imaging.open_model(run).run([images.read_image(degenerate)])  # as an export gives them
+    assert ("coarse" in outputs, outputs["fine"][:2].tolist()) == (False, [0, 0])
+    assert metrics(imaging.compare(run, out=tmp_path / "board"))["ranked_by"] == "fine.accuracy"
+    assert images.read_image(
+        next(imaging.explain(run, degenerate, out=tmp_path / "why").glob("saliency/*"))
+    ).any()
+
+
 def test_another_hierarchy_needs_only_yaml_and_its_names_stay_text(recipes, embryos, edited, tmp_path):
     names = {"1": "<b>dead</b>", "2": "$x_$", "3": "=early", "4": "=early", "5": "full"}
     (tmp_path / "conf/task").mkdir(parents=True)

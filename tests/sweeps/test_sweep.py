@@ -68,6 +68,25 @@ def test_diverging_and_greedy_trials_are_recorded_and_the_rest_go_on(recipes, em
     )
 
 
+def test_the_networks_that_score_a_trial_know_what_is_typical(recipes, embryos, tmp_path, rows, monkeypatch):
+    from imaging.tasks.image_level.learner import FineTuner
+
+    medians, predict = [], FineTuner.predict
+
+    def record(learner, spec, network, indices):
+        novelty = network.novelty(learner.features(network, indices))
+        medians.append(float(novelty.median()) / spec.calibration["distance_limit"])
+        return predict(learner, spec, network, indices)
+
+    monkeypatch.setattr(FineTuner, "predict", record)
+    sweep = imaging.train(embryos, *recipes["head"], "loss.l2=1,3", multirun=True, out=tmp_path)
+    # The limit is at least twice the training images' median.
+    assert len(medians) == 4
+    assert all(0.1 < median < 0.7 for median in medians)
+    flags = [row["flag"] for row in rows(sweep / "trials/1/predictions.csv")]
+    assert sum("unlike" in flag for flag in flags) <= len(flags) / 10
+
+
 def test_a_search_closes_in_on_the_best_and_prunes_the_hopeless():
     search, earlier = Search(plan_sweep(["loss.l2=interval(0,100)", "sweep.trials=30"]), adaptive=True), []
     for _ in range(30):

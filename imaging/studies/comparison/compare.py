@@ -1,6 +1,7 @@
 """A leaderboard and statistics over finished runs."""
 
 import logging
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -67,7 +68,7 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
         ],
         "stability": _add_stability(board, ranked, rows, jackknife.groups),
         "left_out": found.left_out + repeats,
-        "notes": _notes(found, len(images), jackknife.count) + card.notes,
+        "notes": _notes(found, len(images), jackknife.count) + card.notes + _leader_warnings(ranked[0]),
     }
     if len(board) > 1 and first.scored_on != "validation":
         corrected = corrected_for_picking(_seed_means(ranked_by, ranked), jackknife)
@@ -78,10 +79,15 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
         write_table(folder / "leaderboard.csv", [_leaderboard_row(entry, results) for entry in board])
         write_json(folder / "metrics.json", results)
         write_report(folder / "report.html", title, comparison_sections(results, cards, histories))
-    log.info("%s: %s, mean ± standard error over seeds", title, measures[ranked_by].title)
+    logged = list(filter(None, [ranked_by, measures[ranked_by].beside]))
+    log.info(
+        "%s: %s, mean ± standard error over seeds", title, " and ".join(measures[key].title for key in logged)
+    )
     for entry in board[:LOGGED]:
-        score, seeds = with_error(entry["measures"][ranked_by]), counted(len(entry["runs"]), "seed")
-        log.info("%3d  %-14s %-9s %s", entry["rank"], score, seeds, entry["recipe"])
+        scores = " ".join(with_error(entry["measures"][key]).ljust(14) for key in logged)
+        log.info(
+            "%3d  %s %-9s %s", entry["rank"], scores, counted(len(entry["runs"]), "seed"), entry["recipe"]
+        )
     left_out = [f"Left out: {each['run']}. {each['why']}" for each in results["left_out"]]
     for note in [*verdict_notes(results), *picking_notes(results), *results["notes"], *left_out[:LOGGED]]:
         log.info("%s", note)
@@ -173,6 +179,14 @@ def _add_stability(
                 np.array([card.ranking[1] for card in seeds if card.ranking])
             )
     return {"column": column, "patients": len(patients.images), "ordered_by": ranking[0]}
+
+
+def _leader_warnings(seeds: list[Scorecard]) -> list[str]:
+    counts = Counter(warning for card in seeds for warning in card.warnings)
+    return [
+        f"The leader's {warning}" + f" ({count} of {len(seeds)} seeds)" * (len(seeds) > 1) + "."
+        for warning, count in counts.items()
+    ]
 
 
 def _notes(found: Found, images: int, units: int) -> list[str]:

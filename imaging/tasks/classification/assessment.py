@@ -1,24 +1,59 @@
 """Scores a classifier's results, and lays out their report."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from imaging.data.images import to_grey
-from imaging.evaluation.classification import level_metrics
-from imaging.evaluation.intervals import Bootstrap, Estimate
+from imaging.errors import UserError
+from imaging.evaluation.classification import NO_CLASS, level_metrics, predicted_classes, subgroup_measures
+from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.pictures import Window, crop_resize
-from imaging.evaluation.report import Gallery, Grid, Section, with_interval
+from imaging.evaluation.report import Gallery, Grid, Section, with_count
 from imaging.parallel import thread_map
 from imaging.tasks.classification.decode import Classification
 from imaging.tasks.classification.hierarchy import Hierarchy
-from imaging.tasks.classification.report import PER_CLASS, level_section
-from imaging.tasks.classification.targets import Labels
+from imaging.tasks.classification.metrics import class_numbers, varies
+from imaging.tasks.classification.report import PER_CLASS, level_headline, level_section
+from imaging.tasks.classification.targets import Labels, unseen_note
+from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.protocols import Assessment, Report, Results
 
 WORST_SHOWN = 18
 SUSPECT_BELOW = 0.1
+
+
+class Level(NamedTuple):
+    """The predictions at one level of classes."""
+
+    names: list[str]
+    truth: np.ndarray  # (images,) class numbers; `NO_CLASS` for an image with only a coarse label
+    probabilities: np.ndarray  # (images, classes)
+
+
+def scored_levels(classes: Hierarchy, labels: list[str], fine: np.ndarray) -> dict[str, Level]:
+    """Return the levels that the model predicts and the labels can score, from (images, fine) probabilities.
+
+    A class that neither the training images nor the labels have is left out, unless it lies between ordered
+    classes that they have.
+    """
+
+    def level(names: list[str], seen: list[str], probabilities: np.ndarray, members: dict) -> Level:
+        kept = sorted({*map(names.index, seen), *class_numbers(labels, names, members)} - {NO_CLASS})
+        kept = list(range(kept[0], kept[-1] + 1)) if classes.ordinal else kept
+        names = [names[k] for k in kept]
+        return Level(names, class_numbers(labels, names, members), probabilities[:, kept])
+
+    levels = {}
+    if classes.predicted_coarse:
+        coarse = fine @ classes.membership
+        levels["coarse"] = level(classes.coarse, classes.predicted_coarse, coarse, classes.members)
+    finer = level(classes.fine, classes.seen, fine, {})
+    repeats = any(len(each.names) == len(finer.names) for each in levels.values())
+    if (finer.truth != NO_CLASS).any() and not repeats:
+        levels["fine"] = finer
+    return levels
 
 
 class ClassificationReport(Report):
@@ -31,111 +66,121 @@ class ClassificationReport(Report):
         return self.spec.output
 
     def facts(self) -> dict[str, str]:
-        members = self.classes.members.items()
-        return {
+        classes = self.classes
+        facts = {
             "Classes": "; ".join(
-                name if fine == [name] else f"{name} ({', '.join(fine)})" for name, fine in members
-            )
+                name if fine == [name] else f"{name} ({', '.join(fine)})"
+                for name, fine in classes.members.items()
+            ),
+            "Meaning of the classes": "; ".join(f"{name}: {text}" for name, text in classes.meanings.items()),
         }
+        return {name: text for name, text in facts.items() if text}
 
-    def assess(self, targets: Labels, results: Results, units: np.ndarray) -> Assessment:
+    def assess(
+        self, targets: Labels, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
+    ) -> Assessment:
         classes, labels = self.classes, [targets.labels[index] for index in results]
-        fine = np.array([[result.probabilities[name] for name in classes] for result in results.values()])
-        allowed = classes.allowed(labels)
-        coarse, coarse_truth = fine @ classes.membership, (allowed @ classes.membership).argmax(1)
-        exact = allowed.sum(1) == 1  # the others have only a coarse label
-        levels = {"coarse": (coarse_truth, coarse, classes.coarse, units)}
-        if exact.any() and not classes.is_flat:
-            levels["fine"] = (allowed[exact].argmax(1), fine[exact], classes.fine, units[exact])
-        metrics: dict[str, Any] = {"positive": classes.positive}
-        headline, sections = [], []
-        for level, (truth, probabilities, names, level_units) in levels.items():
-            scores = metrics[level] = level_metrics(truth, probabilities, names, level_units, classes.ordinal)
-            title = f"{len(names)}-class"
-            sections.append(level_section(f"{title} results", scores, truth, probabilities))
-            headline.append((f"{title} accuracy", _share(scores["accuracy"])))
-            if level == "coarse" and classes.positive:
-                scores |= {key: scores["per_class"][classes.positive][key] for key in PER_CLASS}
-                headline += [
-                    (f"{name} for {classes.positive}", _share(scores[key])) for key, name in PER_CLASS.items()
-                ]
-            else:
-                headline.append((f"{title} macro AUC", with_interval(scores["macro_auc"])))
-                if classes.ordinal:
-                    headline.append((f"{title} weighted kappa", with_interval(scores["weighted_kappa"])))
-        if (critical := np.array(labels) == classes.critical).any():
-            metrics["critical_missed"] = Bootstrap(units).proportion(
-                coarse.argmax(1) != coarse_truth, critical
+        fine = np.array([classes.in_order(result.probabilities) for result in results.values()])
+        if not (levels := scored_levels(classes, labels, fine)):
+            raise UserError(
+                f"These images have only coarse labels. {unseen_note(classes)} Give them fine labels."
             )
-            others = " or ".join(
-                name for name, members in classes.members.items() if classes.critical not in members
+        assessment = Assessment({"positive": classes.positive, "hierarchy": classes.members}, [])
+        for key, level in levels.items():
+            self._add_level(assessment, key, level, groups, folds)
+        if "coarse" in levels and (critical := np.array(labels) == classes.critical).any():
+            names, truth, probabilities = levels["coarse"]
+            missed = Jackknife(groups, folds).proportion(predicted_classes(probabilities) != truth, critical)
+            assessment.metrics["critical_missed"] = missed
+            title = f"Class {classes.critical} not predicted as {names[truth[critical][0]]}"
+            assessment.headline.append((title, with_count(missed)))
+        predicted, allowed = predicted_classes(fine), classes.allowed(labels)
+        if missing := int((predicted == NO_CLASS).sum()):
+            assessment.headline.append(
+                (NO_EMBRYO.capitalize(), f"{missing} of {len(labels)}, which count as wrong")
             )
-            headline.append((f"Class {classes.critical} called {others}", _share(metrics["critical_missed"])))
-        p_label = (fine * allowed).sum(1)
-        right = allowed[range(len(fine)), fine.argmax(1)] == 1
-        suspect = ~right & (p_label < SUSPECT_BELOW)
-        sections.append(self._worst_cases(results, labels, p_label, ~right, suspect))
-
-        def share(hits: np.ndarray, among: Any = True) -> Callable[[np.ndarray], Estimate]:
-            return lambda chosen: Bootstrap(units[chosen]).proportion(hits[chosen], (among & chosen)[chosen])
-
-        coarse_right = coarse.argmax(1) == coarse_truth
-        measures = {f"{len(classes.coarse)}-class accuracy": share(coarse_right)}
-        if "fine" in levels:
-            measures[f"{len(classes.fine)}-class accuracy"] = share(right, exact)
-        if classes.positive:
-            positive = coarse_truth == classes.coarse.index(classes.positive)
-            called = coarse.argmax(1) == classes.coarse.index(classes.positive)
-            measures |= {"Sensitivity": share(called, positive), "Specificity": share(~called, ~positive)}
-        columns = [
-            {"true_class": label, "true_class_p": p, "suspect_label": "yes" if doubt else ""}
+        # A label that the model could never have predicted is no more suspect for that.
+        judged = (predicted != NO_CLASS) & allowed[:, np.isin(classes.fine, classes.seen)].any(1)
+        p_label = np.where(judged, (fine * allowed).sum(1), np.nan)
+        wrong = ~judged | (allowed[range(len(fine)), predicted] == 0)
+        suspect = wrong & (p_label < SUSPECT_BELOW)
+        assessment.sections.append(self._worst_cases(results, labels, p_label, wrong, suspect))
+        assessment.scores = [
+            {
+                "true_class": label,
+                "true_class_p": None if np.isnan(p) else p,
+                "suspect_label": "yes" if doubt else "",
+            }
             for label, p, doubt in zip(labels, p_label, suspect, strict=True)
         ]
-        return Assessment(metrics, headline, sections, columns, measures)
+        return assessment
+
+    def _add_level(
+        self, assessment: Assessment, key: str, level: Level, groups: np.ndarray, folds: np.ndarray | None
+    ) -> None:
+        classes, title, scored = self.classes, f"{len(level.names)}-class", level.truth != NO_CLASS
+        truth, probabilities = level.truth[scored], level.probabilities[scored]
+        own_folds = None if folds is None else folds[scored]
+        metrics = level_metrics(truth, probabilities, level.names, groups[scored], classes.ordinal, own_folds)
+        positive = classes.positive if key == "coarse" and classes.positive in level.names else None
+        if positive:
+            metrics |= {name: metrics["per_class"][positive][name] for name in PER_CLASS}
+        assessment.metrics[key] = metrics
+        assessment.headline += level_headline(title, metrics, positive)
+        if varies(truth):
+            assessment.sections.append(
+                level_section(
+                    f"{title} results", metrics, truth, probabilities, groups[scored], classes.meanings
+                )
+            )
+            number = level.names.index(positive) if positive else None
+            assessment.measures |= subgroup_measures(
+                title, level.truth, level.probabilities, groups, folds, number
+            )
 
     def _worst_cases(
         self, results: Results, labels: list[str], p_label: np.ndarray, wrong: np.ndarray, suspect: np.ndarray
     ) -> Section:
         indices, pictures = list(results), []
-        for place in sorted(np.flatnonzero(wrong), key=p_label.__getitem__)[:WORST_SHOWN]:
-            label = f"label {labels[place]} (p {p_label[place]:.2f})"
-            pictures.append(
-                self._picture(
-                    indices[place],
-                    results[indices[place]],
-                    label + (", suspect\n" if suspect[place] else "\n"),
-                )
+        for place in sorted(np.flatnonzero(wrong), key=np.nan_to_num(p_label).__getitem__)[:WORST_SHOWN]:
+            label = f"label {labels[place]}" + f" (p {p_label[place]:.2f})" * bool(
+                np.isfinite(p_label[place])
             )
+            label += ", suspect\n" if suspect[place] else "\n"
+            pictures.append(self._picture(indices[place], results[indices[place]], label))
         note = (
-            "The wrong calls that gave their label the least probability, as the network saw them. "
+            "The wrong predictions that gave their label the least probability, as the network saw them. "
             f"predictions.csv marks the {suspect.sum()} under {SUSPECT_BELOW} as suspect. "
             "Have them graded again, blind. Changing labels to agree with the model inflates its scores."
         )
-        parts: list[Any] = [note, Gallery(pictures)] if pictures else ["No call was wrong."]
+        parts: list[Any] = [note, Gallery(pictures)] if pictures else ["No prediction was wrong."]
         return Section("Worst cases, and labels that look wrong", parts)
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
-        counts = [
-            [level.capitalize(), name, sum(getattr(result, level) == name for result in results.values())]
-            for level in ["coarse", "fine"][: 2 - self.classes.is_flat]
-            for name in getattr(self.classes, level)
-            if level == "coarse" or name not in self.classes.merged.values()
-        ]
+        classes, rows = self.classes, []
+        levels = {
+            "coarse": classes.predicted_coarse,
+            "fine": [name for name in classes.seen if name not in classes.coarse],
+        }
+        for level, names in levels.items():
+            counts = Counter(getattr(result, level) for result in results.values())
+            rows += [
+                [level.capitalize(), name, counts[name], classes.meanings.get(name, "")] for name in names
+            ]
+        header = ["Level", "Class", "Images", "Meaning" if classes.meanings else ""]
+        warning = [unseen_note(classes)] if classes.unseen else []
         note = "Each image is shown as the network saw it. Check that the embryo fills the picture."
         pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
         return [
-            Section("Calls", [Grid(["Level", "Class", "Images"], counts)]),
-            Section("Images", [note, Gallery(pictures)]),
+            Section("Predicted classes", [*warning, Grid(header, rows)]),
+            Section(
+                "Images", [note, Gallery(pictures, flagged=[bool(results[index].flags) for index in shown])]
+            ),
         ]
 
     def _picture(self, index: int, result: Classification, label: str = "") -> tuple[np.ndarray, str]:
         sample = self.samples[index]
         pixels = crop_resize(sample.read(), Window(*result.box), 224)
         pixels = pixels if self.spec.preprocessing.colour else to_grey(pixels)
-        return pixels, f"{sample.path.name}\n{label}called {result}\n{'; '.join(result.flags)}"
-
-
-def _share(estimate: dict[str, float]) -> str:
-    return with_interval(estimate) + (
-        f", {estimate['count']} of {estimate['total']}" if "count" in estimate else ""
-    )
+        prediction = f"predicted {result}" if result.fine else result
+        return pixels, f"{self.names[index]}\n{label}{prediction}\n{'; '.join(result.flags)}"

@@ -1,14 +1,14 @@
 """From a classifier's outputs for one image to its classes, probabilities and flags."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 
 from imaging.data.tables import column_key
 from imaging.tasks.classification.hierarchy import Hierarchy
-from imaging.tasks.image_level.protocols import NO_EMBRYO, image_flags
+from imaging.tasks.image_level.protocols import IMAGE_FLAGS, NO_EMBRYO, image_flags
 from imaging.tasks.protocols import Decoder, Outputs, Row
 
 UNCERTAIN = "uncertain call"
@@ -17,23 +17,28 @@ UNCERTAIN_BELOW = 0.6
 
 @dataclass
 class Classification:
-    """The prediction for one image."""
+    """The prediction for one image. One flagged `no embryo found` has no class and no probabilities."""
 
-    fine: str
-    coarse: str
-    probabilities: dict[str, float]  # every class of both levels
+    fine: str | None
+    coarse: str | None  # also None if the training images were all of one coarse class
+    probabilities: dict[str, float]  # of the classes of both levels that the model can predict
     box: list[int]  # left, top, width and height of what the network saw
     flags: list[str]
+    # The pipeline's (fine,) output, so that an export can be checked on any image.
+    _output: np.ndarray = field(default_factory=lambda: np.array([np.nan]), repr=False, compare=False)
 
     def __str__(self) -> str:
-        names = dict.fromkeys([self.fine, self.coarse])
-        return ", ".join(f"{name} (p {self.probabilities[name]:.2f})" for name in names)
+        names = dict.fromkeys(filter(None, [self.fine, self.coarse]))
+        return ", ".join(f"{name} (p {self.probabilities[name]:.2f})" for name in names) or "no prediction"
 
 
 class ClassificationDecoder(Decoder):
     """Gives the columns `fine`, `coarse`, `p_<class>` and `box`."""
 
     difference_name = "the difference in a probability"
+    flag_meanings: ClassVar = IMAGE_FLAGS | {
+        UNCERTAIN: f"No class of the coarsest predicted level has a probability of {UNCERTAIN_BELOW}."
+    }
 
     @property
     def classes(self) -> Hierarchy:
@@ -46,19 +51,24 @@ class ClassificationDecoder(Decoder):
 
     def classify(self, fine: np.ndarray, box: list[int], flags: list[str]) -> Classification:
         """Return the result for (fine,) probabilities. The coarse class comes from their sums."""
-        classes = self.classes
-        fine = fine / fine.sum(dtype=float)
-        coarse = fine @ classes.membership
-        return Classification(
-            classes.fine[fine.argmax()],
-            classes.coarse[coarse.argmax()],
-            dict(zip(classes.fine + classes.coarse, [*fine.tolist(), *coarse.tolist()], strict=True)),
-            box,
-            [*flags, UNCERTAIN] if coarse.max() < UNCERTAIN_BELOW else flags,
+        if NO_EMBRYO in flags:
+            return Classification(None, None, {}, box, flags, fine)
+        classes, shares = self.classes, fine / fine.sum(dtype=float)
+        every = dict(
+            zip(
+                classes.fine + classes.coarse,
+                np.r_[shares, shares @ classes.membership].tolist(),
+                strict=True,
+            )
         )
+        best = max(classes.seen, key=every.__getitem__)
+        coarse = max(classes.predicted_coarse, key=every.__getitem__, default=None)
+        probabilities = {name: every[name] for name in classes.seen + classes.predicted_coarse}
+        uncertain = [UNCERTAIN] * (every[coarse or best] < UNCERTAIN_BELOW)
+        return Classification(best, coarse, probabilities, box, flags + uncertain, fine)
 
     def columns(self, result: Classification | None) -> Row:
-        # Merged classes keep their columns, blank, so that scripts find them.
+        # Merged and unseen classes keep their columns, blank, so that scripts find them.
         classes, probabilities = self.classes, result.probabilities if result else {}
         unmerged = [name for name in classes.fine if name not in classes.merged.values()]
         return {
@@ -71,23 +81,24 @@ class ClassificationDecoder(Decoder):
         }
 
     def parse(self, cells: dict[str, str], flags: list[str]) -> Classification:
-        names = self.classes.fine + self.classes.coarse
-        probabilities = {name: float(cells[column_key(f"p_{name}")]) for name in names}
-        box = list(map(int, cells["box"].split()))
-        return Classification(cells["fine"] or cells["coarse"], cells["coarse"], probabilities, box, flags)
+        written = {name: cells[column_key(f"p_{name}")] for name in self.classes.fine + self.classes.coarse}
+        probabilities = {name: float(cell) for name, cell in written.items() if cell}
+        coarse, box = cells["coarse"] or None, list(map(int, cells["box"].split()))
+        return Classification(cells["fine"] or coarse, coarse, probabilities, box, flags)
 
     def difference(self, first: Classification, second: Classification) -> float:
-        return np.max([abs(p - second.probabilities[name]) for name, p in first.probabilities.items()])
+        gaps = first._output - second._output
+        return float(abs(np.r_[gaps, gaps @ self.classes.membership]).max())
 
     def combine(self, results: Sequence[Classification]) -> Classification | None:
         if not (used := [result for result in results if NO_EMBRYO not in result.flags]):
             return None
-        fine = np.mean([[result.probabilities[name] for name in self.classes] for result in used], 0)
+        fine = np.mean([self.classes.in_order(result.probabilities) for result in used], 0)
         common = set.intersection(*(set(result.flags) for result in used)) - {UNCERTAIN}
         return self.classify(fine, [], sorted(common))
 
     def describe(self) -> dict[str, Any]:
         return {"fine": self.classes.fine, "coarse": self.classes.coarse}
 
-    def summary(self, result: Classification) -> dict[str, str]:
+    def summary(self, result: Classification) -> Row:
         return {"fine": result.fine, "coarse": result.coarse}

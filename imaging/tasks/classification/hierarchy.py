@@ -1,7 +1,7 @@
 """Fine classes, the coarse classes that they sum into, and how labels name them."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,6 +29,7 @@ class Hierarchy:
     critical: str | None = None
     ordinal: bool = False
     meanings: dict[str, str] = field(default_factory=dict)  # of classes whose names do not say it
+    unseen: list[str] = field(default_factory=list)  # fine classes without training images, never predicted
 
     @classmethod
     def of(cls, task: TaskSettings, labels: Collection[str]) -> "Hierarchy":
@@ -69,6 +70,23 @@ class Hierarchy:
         """Shape (fine, coarse): `fine_probabilities @ membership` gives the coarse ones."""
         return np.array([[name in names for names in self.members.values()] for name in self.fine], float)
 
+    @property
+    def seen(self) -> list[str]:
+        """The fine classes that training images had."""
+        return [name for name in self.fine if name not in self.unseen]
+
+    @property
+    def predicted_coarse(self) -> list[str]:
+        """The coarse classes that training images had, or none if they all had the same."""
+        names = [name for name, fine in self.members.items() if set(fine) - set(self.unseen)]
+        return names if len(names) > 1 else []
+
+    def in_order(self, probabilities: Mapping[str, float]) -> np.ndarray:
+        """Return a result's probabilities, shape (fine,): 0 for an unseen class, all NaN if it has none."""
+        return np.array(
+            [probabilities.get(name, 0 if probabilities else np.nan) for name in self.fine], float
+        )
+
     def allowed(self, labels: Sequence[str]) -> np.ndarray:
         """Return 1 for the fine classes that each label admits, shape (labels, fine)."""
         fine = self.fine
@@ -77,14 +95,20 @@ class Hierarchy:
         )
 
     def learnable_from(self, labels: Collection[str]) -> "Hierarchy":
-        """Merge the fine classes that only coarse labels stand for: any split of them would be made up."""
+        """Return the classes as these training labels can teach them, with `merged` and `unseen` filled in.
+
+        Fine classes that only coarse labels stand for are merged: any split of them would be made up.
+        """
         vague = [
             coarse
             for coarse, names in self.members.items()
             if not set(names) & set(labels) and (coarse in labels or not set(self.fine) & set(labels))
         ]
         merged = {name: coarse for coarse in vague for name in self.members[coarse] if name != coarse}
-        return replace(self, members=self.members | {coarse: [coarse] for coarse in vague}, merged=merged)
+        learnable = replace(
+            self, members=self.members | {coarse: [coarse] for coarse in vague}, merged=merged
+        )
+        return replace(learnable, unseen=[name for name in learnable.fine if name not in labels])
 
     def read_labels(self, samples: Sequence[Sample]) -> tuple[list[str], list[str]]:
         """Return each sample's class, blank where there is none, and the problems."""

@@ -9,6 +9,7 @@ from imaging.data.tables import Row, column_key
 from imaging.evaluation.classification import NO_CLASS, as_scored, level_measures, majority_baseline
 from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.scorecard import Scorecard
+from imaging.tasks.classification.report import chance_verdict
 
 
 def class_numbers(labels: Sequence[str], names: list[str], members: dict[str, list[str]]) -> np.ndarray:
@@ -26,10 +27,7 @@ def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) ->
     """Return a finished run's measures. A level with only one class is left out, if another varies."""
     labels, positive = [row["true_class"] for row in rows], metrics["positive"]
     names = {level: metrics[level]["classes"] for level in ("coarse", "fine") if level in metrics}
-    p = {
-        level: np.array([[float(row[column_key(f"p_{name}")] or "nan") for name in classes] for row in rows])
-        for level, classes in names.items()
-    }
+    p = {level: np.array([_probabilities(row, classes) for row in rows]) for level, classes in names.items()}
     members = metrics.get("hierarchy") or _format_1_hierarchy(names, p)
     truth = {level: class_numbers(labels, classes, members) for level, classes in names.items()}
     levels = [level for level in names if varies(truth[level])] or list(names)[:1]
@@ -42,12 +40,16 @@ def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) ->
         for key, measure in measures.items():
             measure.title = f"{len(classes)}-class {measure.title}"
             card.measures[f"{level}.{key}"] = measure
+        measures["accuracy"].beside = f"{level}.balanced_accuracy"
+        if varies(truth[level]) and (verdict := chance_verdict(metrics[level])):
+            card.warnings.append(f"{len(classes)}-class result: {verdict}")
         baseline = majority_baseline(truth[level][truth[level] != NO_CLASS])["value"]
         card.notes.append(
-            f"Always predicting the commonest class has a {len(classes)}-class accuracy of {baseline:.3f}."
+            f"The {len(classes)}-class majority baseline, the accuracy of always predicting the commonest "
+            f"class, is {baseline:.3f}."
         )
         is_true, _, scores = as_scored(truth[level], p[level])
-        if level == "coarse":
+        if level == levels[0]:
             measures["macro_auc"].tested = varies(truth[level])
             shown = range(len(classes) == 2, len(classes)) if k is None else [k]
             card.roc = {classes[each]: (is_true[:, each], scores[:, each]) for each in shown}
@@ -57,6 +59,12 @@ def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) ->
         if ordinal:
             card.ranking = ("expected class", scores @ np.arange(len(classes)))
     return card
+
+
+def _probabilities(row: Row, classes: list[str]) -> list[float]:
+    """An unseen class's cell is blank, and so are all those of an image without a prediction."""
+    cells = [row[column_key(f"p_{name}")] for name in classes]
+    return [float(cell or (0 if any(cells) else "nan")) for cell in cells]
 
 
 def _format_1_hierarchy(names: dict[str, list[str]], p: dict[str, np.ndarray]) -> dict[str, list[str]]:

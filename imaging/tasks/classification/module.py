@@ -67,7 +67,7 @@ class ClassificationModule(BaseModule):
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         allowed = self.allowed[targets]
         scores = {"accuracy": allowed.gather(1, logits.argmax(1, keepdim=True)).mean()}
-        if not self.classes.is_flat:
+        if self.classes.predicted_coarse and not self.classes.is_flat:
             coarse = (logits.softmax(1) @ self.membership).argmax(1)
             scores["coarse_accuracy"] = (coarse == (allowed @ self.membership).argmax(1)).float().mean()
         return scores

@@ -1,12 +1,16 @@
-"""Tables and figures for one level of classes."""
+"""Headlines, tables and figures for one level of classes.
+
+`metrics` is the result of `level_metrics`, and `truth` and `probabilities` are its arguments.
+"""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imaging.evaluation.classification import reliability, roc_curve
-from imaging.evaluation.intervals import clopper_pearson
-from imaging.evaluation.report import Grid, Section, literal, new_figure, number, with_interval
+from imaging.evaluation.auc import roc_curve
+from imaging.evaluation.classification import as_scored, confidence_bins, reliability
+from imaging.evaluation.intervals import Jackknife
+from imaging.evaluation.report import Grid, Section, literal, new_figure, number, with_count, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,8 +18,10 @@ if TYPE_CHECKING:
 
 OVERALL = {
     "accuracy": "Accuracy",
+    "majority_baseline": "Majority baseline",
     "balanced_accuracy": "Balanced accuracy",
     "macro_auc": "Macro AUC",
+    "macro_auc_within_folds": "Macro AUC within folds",
     "micro_auc": "Micro AUC",
     "kappa": "Cohen's kappa",
     "weighted_kappa": "Weighted kappa (quadratic)",
@@ -32,18 +38,67 @@ PER_CLASS = {
 }
 
 
+def level_headline(title: str, metrics: dict[str, Any], positive: str | None = None) -> list[tuple[str, str]]:
+    """Return the level's rows of the summary. `title` is its name, such as "2-class"."""
+    counts = {name: scores["n"] for name, scores in metrics["per_class"].items()}
+    commonest = max(counts, key=counts.__getitem__)
+    if counts[commonest] == metrics["n"]:
+        return [(f"Recognised as {commonest} (the only class present)", with_count(metrics["accuracy"]))]
+    rows = [(f"{title} result", verdict)] if (verdict := chance_verdict(metrics)) else []
+    rows += [
+        (f"{title} accuracy", with_count(metrics["accuracy"])),
+        (
+            f"{title} majority baseline",
+            f"{number(metrics['majority_baseline']['value'])}, by always predicting {commonest}",
+        ),
+        (f"{title} balanced accuracy", with_interval(metrics["balanced_accuracy"])),
+    ]
+    if positive:
+        scores = metrics["per_class"][positive]
+        return rows + [(f"{name} for {positive}", with_count(scores[key])) for key, name in PER_CLASS.items()]
+    rows.append((f"{title} macro AUC", with_interval(metrics["macro_auc"])))
+    if len(counts) > 2 and "weighted_kappa" in metrics:
+        rows.append((f"{title} weighted kappa", with_interval(metrics["weighted_kappa"])))
+    return rows
+
+
+def chance_verdict(metrics: dict[str, Any]) -> str:
+    """Return a warning if the level, which has two classes or more, is not clearly better than chance."""
+    present = sum(scores["n"] > 0 for scores in metrics["per_class"].values())
+    auc, balanced = np.array([metrics[key]["ci_low"] for key in ("macro_auc", "balanced_accuracy")], float)
+    if np.isnan([auc, balanced]).all():
+        return "not clearly better than chance: too few groups to tell"
+    if auc > 0.5 and balanced <= 1 / present:
+        return "the predicted classes are not clearly better than chance, though the probabilities are"
+    clear = balanced > 1 / present if np.isnan(auc) else auc > 0.5
+    return "" if clear else "not clearly better than chance"
+
+
 def level_section(
-    title: str, metrics: dict[str, Any], truth: np.ndarray, probabilities: np.ndarray
+    title: str,
+    metrics: dict[str, Any],
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    groups: np.ndarray,
+    meanings: dict[str, str],
 ) -> Section:
+    """Return the confusion matrix, ROC curves, calibration and all metrics.
+
+    `groups` has each image's group, and `meanings` says what any of the classes stand for.
+    """
     per_class = [
-        [name, values["n"], *(with_interval(values[key]) for key in PER_CLASS)]
+        [
+            f"{name}: {meanings[name]}" if name in meanings else name,
+            values["n"],
+            *(with_interval(values[key]) for key in PER_CLASS),
+        ]
         for name, values in metrics["per_class"].items()
     ]
     overall = [[name, with_interval(metrics[key])] for key, name in OVERALL.items() if key in metrics]
     section = Section(
         title,
         [
-            _figure(metrics, truth, probabilities),
+            _figure(metrics, truth, probabilities, groups),
             Grid(["Class, against the rest", "Images", *PER_CLASS.values()], per_class),
             Grid([f"All {metrics['n']} images", "Value (95% interval)"], overall),
         ],
@@ -53,31 +108,47 @@ def level_section(
             f"No image is of class {', '.join(absent)}. Balanced accuracy and macro AUC cover the other "
             "classes, and a dash marks what cannot be computed."
         )
+    if metrics["not_predicted"]:
+        section.parts.append(
+            f"The confusion matrix and the calibration leave out the {metrics['not_predicted']} of "
+            f"{metrics['n']} images that have no prediction."
+        )
     return section
 
 
-def _figure(metrics: dict[str, Any], truth: np.ndarray, probabilities: np.ndarray) -> "Figure":
+def _figure(
+    metrics: dict[str, Any], truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray
+) -> "Figure":
+    is_true, is_predicted, scores = as_scored(truth, probabilities)
     figure, (confusion, roc, calibration) = new_figure(3)
     names = [literal(name) for name in metrics["classes"]]
     _draw_confusion(confusion, metrics["confusion"], names)
     for k, values in enumerate(metrics["per_class"].values()):
         if 0 < values["n"] < len(truth):
             label = f"{names[k]} (AUC {number(values['auc']['value'])})"
-            roc.plot(*roc_curve(truth == k, probabilities[:, k]), label=label)
+            roc.plot(*roc_curve(truth == k, scores[:, k]), label=label)
     if roc.lines:
         roc.legend(fontsize=8, frameon=False, loc="lower right")
     roc.set(title="ROC, each class against the rest", xlabel="1 − specificity", ylabel="Sensitivity")
-    counts, stated, observed = reliability(probabilities.max(1), probabilities.argmax(1) == truth)
-    limits = np.array(
-        [clopper_pearson(round(share * n), n) for share, n in zip(observed, counts, strict=True)]
-    )
-    calibration.errorbar(stated, observed, abs(limits.T - observed), fmt="o", elinewidth=0.8)
-    calibration.set(
-        title="Calibration, with 95% limits", xlabel="Probability of the call", ylabel="Share correct"
-    )
+    answered = is_predicted.any(1)
+    right = (is_true & is_predicted).any(1)
+    _draw_calibration(calibration, scores[answered].max(1), right[answered], groups[answered])
     for axis in (roc, calibration):
         axis.plot([0, 1], [0, 1], ":", color="grey")
     return figure
+
+
+def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, groups: np.ndarray) -> None:
+    _, stated, observed = reliability(confidence, right)
+    bins, jackknife = confidence_bins(confidence), Jackknife(groups)
+    shares = [jackknife.proportion(right, bins == each) for each in np.unique(bins)]
+    axis.vlines(stated, *([share[key] for share in shares] for key in ("ci_low", "ci_high")), lw=0.8)
+    axis.plot(stated, observed, "o")
+    axis.set(
+        title="Calibration, with 95% limits",
+        xlabel="Probability of the predicted class",
+        ylabel="Share correct",
+    )
 
 
 def _draw_confusion(axis: "Axes", counts: np.ndarray, names: list[str]) -> None:
@@ -93,4 +164,4 @@ def _draw_confusion(axis: "Axes", counts: np.ndarray, names: list[str]) -> None:
     axis.set_yticks(
         range(len(names)), names, rotation=90 * (len(names) == 2 and not crowded), va="center", size=9
     )
-    axis.set(title="Confusion matrix", xlabel="Called", ylabel="Label")
+    axis.set(title="Confusion matrix", xlabel="Predicted", ylabel="Label")

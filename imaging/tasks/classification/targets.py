@@ -7,6 +7,7 @@ import numpy as np
 
 from imaging.config.settings import Settings
 from imaging.data.dataset import Dataset
+from imaging.data.samples import SPLIT_NAMES
 from imaging.data.splits import Partition
 from imaging.errors import UserError, some
 from imaging.evaluation.report import counted
@@ -33,7 +34,8 @@ class Labels(ImageTargets):
         classes = Hierarchy.of(
             settings.task, {sample["label"] or sample["grade"] for sample in dataset.samples}
         )
-        return classes.learnable_from(set(classes.read_labels(dataset.samples)[0]))
+        training = [each for each in dataset.samples if SPLIT_NAMES.get(each["split"].casefold()) != "test"]
+        return classes.learnable_from(set(classes.read_labels(training)[0]))
 
     def problems(self) -> list[str]:
         return self._problems
@@ -76,12 +78,35 @@ class Labels(ImageTargets):
         notes = []
         if self.classes.merged:
             notes.append(f"Classes {some(self.classes.merged, 9)} are merged: they had only coarse labels.")
-        if absent := [name for name in self.classes.fine if name not in self.labels]:
+        unseen = self.classes.unseen
+        if unseen:
+            notes.append(unseen_note(self.classes))
+        if absent := [name for name in self.classes.seen if name not in self.labels]:
             notes.append(f"No image is labelled as class {some(absent, 9)}.")
+        if count := sum(
+            set(self.classes.members.get(label, [label])) <= set(unseen) for label in self.labels
+        ):
+            notes.append(
+                f"Images of such a class: {count}. They count as wrong, "
+                "and their probability as 1e-15 in the log loss."
+            )
         return notes
 
     def loss(self, index: int, result: Classification) -> float:
-        return -math.log(max(result.probabilities[self.labels[index]], 1e-15))
+        # Without a prediction, every class is equally likely.
+        p = self.classes.in_order(result.probabilities or dict.fromkeys(self.classes.seen, 1))
+        return -math.log(max(p @ self.classes.allowed([self.labels[index]])[0] / p.sum(), 1e-15))
+
+
+def unseen_note(classes: Hierarchy) -> str:
+    """Return a warning for a model that has unseen classes."""
+    note = (
+        f"No training image is of class {some(classes.unseen, 9)}. The model cannot recognise such an image, "
+        "and puts it in another class."
+    )
+    if not classes.predicted_coarse:
+        note += f" It does not tell {' from '.join(classes.coarse)}."
+    return note
 
 
 def _require_labels(dataset: Dataset) -> None:

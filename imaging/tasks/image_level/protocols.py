@@ -10,6 +10,10 @@ from imaging.tasks.protocols import Outputs, Targets
 NO_EMBRYO = "no embryo found"
 UNLIKE_TRAINING = "unlike the training images"
 EMBRYO_TEXTURE = 0.7
+IMAGE_FLAGS = {
+    NO_EMBRYO: "No cell texture: an empty well, or a blank or badly blurred frame. It gets no prediction.",
+    UNLIKE_TRAINING: "Its features lie far from those of the training images. Do not trust its prediction.",
+}
 
 
 class ImageTargets(Targets):

@@ -7,8 +7,8 @@ import numpy as np
 
 from imaging.data.images import read_image
 from imaging.data.masks import majority
-from imaging.evaluation.intervals import Bootstrap, Estimate
-from imaging.evaluation.report import Gallery, Grid, Section, number, with_interval
+from imaging.evaluation.intervals import UNBOUNDED, UNIT, Bounds, Estimate, Jackknife
+from imaging.evaluation.report import Gallery, Grid, Section, number, with_count, with_interval
 from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.tasks.protocols import Assessment, Report, Results
@@ -32,19 +32,21 @@ class SegmentationReport(Report):
 
     score_name = "Dice"
 
-    def assess(self, targets: Masks, results: Results, units: np.ndarray) -> Assessment:
+    def assess(
+        self, targets: Masks, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
+    ) -> Assessment:
         def score(index: int) -> dict[str, Any]:
             found = read_image(self.folder / results[index].mask) > 0
             return score_case(found, targets.by_observer(index, found.shape))
 
         cases = dict(zip(results, progress("scoring", thread_map(score, results), len(results)), strict=True))
-        metrics = segmentation_metrics(list(cases.values()), units)
+        metrics = segmentation_metrics(list(cases.values()), groups, folds)
         headline = [
             ("Dice", with_interval(metrics["dice"])),
             ("IoU", with_interval(metrics["iou"])),
             ("Area ICC(2,1)", with_interval(metrics["area_icc"])),
             ("Area error, absolute (%)", with_interval(metrics["absolute_area_error_percent"], 2)),
-            (f"Complexes lost (Dice under {LOST_BELOW})", "{count} of {total}".format(**metrics["lost"])),
+            (f"Complexes lost (Dice under {LOST_BELOW})", with_count(metrics["lost"])),
         ]
         sections = [accuracy_section(metrics, list(cases.values()))]
         if observers := metrics.get("observers"):
@@ -60,11 +62,16 @@ class SegmentationReport(Report):
         )
         scores = [{column: case[column] for column in SCORE_COLUMNS} for case in cases.values()]
 
-        def mean_of(column: str) -> Callable[[np.ndarray], Estimate]:
+        def mean_of(column: str, bounds: Bounds) -> Callable[[np.ndarray], Estimate]:
             values = np.array([row[column] for row in scores])
-            return lambda chosen: Bootstrap(units[chosen]).mean(values[chosen])
+            return lambda chosen: Jackknife(groups[chosen], None if folds is None else folds[chosen]).mean(
+                values[chosen], bounds, models_vary=True
+            )
 
-        measures = {"Dice": mean_of("dice"), "Area error, signed (%)": mean_of("area_error_percent")}
+        measures = {
+            "Dice": mean_of("dice", UNIT),
+            "Area error, signed (%)": mean_of("area_error_percent", UNBOUNDED),
+        }
         return Assessment(metrics, headline, sections, scores, measures)
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
@@ -75,7 +82,8 @@ class SegmentationReport(Report):
         ]
         header = ["", "Complexes", "Least", "Lower quartile", "Median", "Upper quartile", "Most"]
         pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
-        return [Section("Areas", [Grid(header, summary)]), Section("Outlines", [Gallery(pictures, 260)])]
+        gallery = Gallery(pictures, 260, [bool(results[index].flags) for index in shown])
+        return [Section("Areas", [Grid(header, summary)]), Section("Outlines", [gallery])]
 
     def _picture(
         self,
@@ -93,4 +101,4 @@ class SegmentationReport(Report):
                 0, (majority(list(targets.by_observer(index, pixels.shape).values())), TRUTH_COLOUR)
             )
             measure = f"Dice {case['dice']:.3f}, area error {number(case['area_error_percent'], 1)}%"
-        return outline_picture(pixels, outlines), f"{sample.path.name}\n{measure}\n{'; '.join(result.flags)}"
+        return outline_picture(pixels, outlines), f"{self.names[index]}\n{measure}\n{'; '.join(result.flags)}"

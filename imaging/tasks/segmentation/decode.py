@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -49,6 +50,12 @@ class SegmentationDecoder(Decoder):
     difference_name = "1 − Dice"
     file_columns = ("mask",)
     draws_outlines = True
+    flag_meanings: ClassVar = {
+        "no complex found": "No area is given, and the mask is empty.",
+        "more than one complex": "Another has over a fifth of the area. The largest is measured.",
+        "cut by the frame's edge": "Part of it lies outside the image, so the area is too small.",
+        "uncertain outline": "The model is unsure of many pixels. Check the outline.",
+    }
 
     def decode(self, outputs: Outputs) -> Segmentation:
         mask = outputs["mask"]
