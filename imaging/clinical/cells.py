@@ -30,7 +30,7 @@ class Amount(NamedTuple):
 
 
 def parse_amount(cell: str) -> Amount | None:
-    """A number, a sum such as 7+1, the middle of a band, or the first value of an open band such as >5."""
+    """Return a number, a sum such as 7+1, the middle of a band, or the first value of an open band: >5."""
     text = " ".join(cell.casefold().split()).replace("≥", ">=").replace("≤", "<=").replace("−", "-")
     text = re.sub(r"^(\d+) ?\+$", r">=\1", text)
     if re.fullmatch(r"\d{1,3}([ ']\d{3})+([.,]\d+)?", text):
@@ -53,7 +53,7 @@ def parse_amount(cell: str) -> Amount | None:
 
 
 def number_behind_date(cell: str) -> tuple[float, bool] | None:
-    """What was typed before Excel made it a date, and whether that is certain.
+    """Return what was typed before Excel made it a date, and whether that is certain.
 
     Jän.26 was 1.26. 01.Apr is taken as 1.4, but 1.04 gives the same date.
     """
@@ -66,7 +66,7 @@ def number_behind_date(cell: str) -> tuple[float, bool] | None:
 
 
 def category_key(cell: str) -> str:
-    """Equal for two spellings of one value: 1 and 1.0, Donor and DONOR. The ids 1.1 and 1.10 differ."""
+    """Return a key that is equal for 1 and 1.0, or Donor and DONOR. The ids 1.1 and 1.10 differ."""
     if parse_number(cell) is not None:
         return re.sub(r"\.0+$", "", cell.replace(",", "."))
     return " ".join(unicodedata.normalize("NFC", cell).casefold().split())

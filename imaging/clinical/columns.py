@@ -24,12 +24,12 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def name_key(name: str) -> str:
-    """Ignores case, spaces and punctuation, so that `cause_tubal` finds `Cause - Tubal`."""
+    """Return a name without case, spaces and punctuation, so that `cause_tubal` finds `Cause - Tubal`."""
     return re.sub(r"[^\w<>+%#]|_", "", unicodedata.normalize("NFC", name).casefold()) or name
 
 
 def parse_rules(rules: Overrides) -> list[tuple[str, str, str]]:
-    """Each `Age >= 35` as its column, operator and value."""
+    """Return each `Age >= 35` as its column, operator and value."""
     parsed = []
     for rule in listed(rules):
         parts = next(filter(None, (re.fullmatch(form, rule, re.DOTALL) for form in RULES)), None)
@@ -40,7 +40,7 @@ def parse_rules(rules: Overrides) -> list[tuple[str, str, str]]:
 
 
 def read_cohort(path: PathLike, names: Iterable[str], settings: TableSettings) -> "Cohort":
-    """The rows that pass the filters, of a table that must have the columns `names`."""
+    """Return the rows that pass the filters, of a table that must have the columns `names`."""
     renamed = {name_key(old): name_key(new) for old, _, new in parse_rules(settings.rename)}
 
     def spelling(name: str) -> str:
@@ -70,7 +70,7 @@ class Cohort:
         return len(self.rows)
 
     def subset(self, keep: np.ndarray, reason: str) -> "Cohort":
-        """The rows where `keep` is true."""
+        """Return the rows where `keep` is true."""
         rows = [self.rows[index] for index in np.flatnonzero(keep)]
         return replace(self, rows=rows, flow=[*self.flow, (reason, len(rows))], notes=dict(self.notes))
 
@@ -85,13 +85,15 @@ class Cohort:
         return self.subset(passing, rule)
 
     def where(self, index: int) -> str:
+        """Return the file and row number of the row at `index`, for a message."""
         return self.table.where(self.rows[index])
 
     def has(self, name: str) -> bool:
+        """Return whether the table has that column."""
         return self.spelling(name) in map(self.spelling, self.table.headers.values())
 
     def key(self, name: str) -> str:
-        """The key of that column in the table's rows."""
+        """Return the key of that column in the table's rows."""
         headers = self.table.headers
         found = [key for key, header in headers.items() if self.spelling(header) == self.spelling(name)]
         if len({name_key(headers[key]) for key in found}) == 1:  # or else `rename` made them clash
@@ -107,11 +109,11 @@ class Cohort:
         return found[0]
 
     def header(self, name: str) -> str:
-        """The name as the table writes it."""
+        """Return the name as the table writes it."""
         return self.table.headers[self.key(name)]
 
     def spelt(self, name: str) -> str:
-        """The header, or the name that `rename` gives it."""
+        """Return the header, or the name that `rename` gives it."""
         header = self.header(name)
         renamed = (
             new for old, _, new in parse_rules(self.settings.rename) if name_key(old) == name_key(header)
@@ -119,7 +121,7 @@ class Cohort:
         return next(renamed, header)
 
     def text(self, name: str) -> np.ndarray:
-        """The cells as an array of `str` objects, "" where the value is missing."""
+        """Return the cells as an array of `str` objects, "" where the value is missing."""
         key, codes = self.key(name), MISSING | self._declared(name, self.settings.missing)
         if key not in self._cells:
             self._cells[key] = [row[key] for row in self.rows]
@@ -141,13 +143,13 @@ class Cohort:
         }
 
     def unknown_names(self) -> list[str]:
-        """Columns that `missing` or `blank` name and the table lacks, which are probably slips."""
+        """Return columns that `missing` or `blank` name and the table lacks, which are probably slips."""
         coded = [entry.rpartition("=")[0].strip() for entry in listed(self.settings.missing)]
         names = [*coded, *(name for name, _, _ in parse_rules(self.settings.blank))]
         return [name for name in names if name and not self.has(name)]
 
     def is_numeric(self, name: str) -> bool:
-        """True if any cell is a number or was one, so that a slip cannot turn numbers into categories."""
+        """Return whether any cell is or was a number, so that a slip cannot make numbers categories."""
         return any(
             parse_amount(cell) or number_behind_date(cell) or FULL_DATE.fullmatch(cell)
             for cell in set(self.text(name))
@@ -180,7 +182,7 @@ class Cohort:
             )
 
     def matching(self, rules: Overrides) -> np.ndarray:
-        """Which rows meet every rule. A missing value meets only `= missing`."""
+        """Return a mask of the rows that meet every rule. A missing value meets only `= missing`."""
         met = np.ones(len(self), bool)
         for name, sign, value in parse_rules(rules):
             cells = self.text(name)

@@ -25,7 +25,7 @@ class TableSettings:
 
 
 def listed(value: Overrides, separator: str = ";") -> list[str]:
-    """The items of a list, of `[a, b]` or of `a; b`."""
+    """Return the items of a list, of `[a, b]` or of `a; b`."""
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         import yaml
 

@@ -11,6 +11,8 @@ VALUE, IS_MISSING = -3, -2  # kinds of feature; from 0 up, the code of a categor
 
 @dataclass
 class Encoder:
+    """Maps (rows, inputs) values to (rows, features): scaled numbers, one-hot codes, missing indicators."""
+
     fill: np.ndarray  # for each input
     source: np.ndarray  # these four for each feature
     kind: np.ndarray
@@ -24,6 +26,7 @@ class Encoder:
         return (np.where(self.kind == VALUE, filled, marks) - self.centre) / self.scale
 
     def names(self, inputs: list[Input]) -> list[str]:
+        """Return the name of each feature."""
         return [
             inputs[source].name
             + ("" if kind == VALUE else f": {'missing' if kind < 0 else list(inputs[source].choices)[kind]}")
@@ -40,7 +43,7 @@ def fit_encoder(
     scale: str,
     rare: int,
 ) -> Encoder:
-    """An encoder of the `used` inputs. Each row of `values` stands for `weights` equal rows."""
+    """Return an encoder of the `used` inputs. Each row of `values` stands for `weights` equal rows."""
     fill, features = np.zeros(len(inputs)), []
     for index in used:
         column = values[:, index]

@@ -1,6 +1,7 @@
 """The figures of an outcome report."""
 
 import textwrap
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY, Predic
 from imaging.clinical.outcome.settings import MODELS
 from imaging.clinical.outcome.study import Rows
 from imaging.clinical.outcome.validation import HeldOut
-from imaging.evaluation.classification import roc_curve
+from imaging.evaluation.auc import roc_curve
 from imaging.evaluation.report import COLOURS, literal, new_figure
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ FEWEST_FOR_RATE = 20
 
 
 def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
+    """Return each model's ROC, decision and calibration curves."""
     figure, (roc, decision, *calibration) = new_figure(2, 2, width=5)
     y, rate = held_out.rows.y, held_out.rows.y.mean()
     top = min(max(np.quantile(held_out.probabilities[BEST], 0.999), rate) + 0.1, 0.95)
@@ -38,12 +40,8 @@ def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
         roc.plot(*roc_curve(y == 1, chance), label=name, **STYLES[name])
         decision.plot(thresholds, net_benefit(y, chance, thresholds), **STYLES[name])
         for axis, key in zip(calibration, ("calibration_bins", "calibration_tenths"), strict=True):
-            stated, observed, low, high = np.array(
-                [
-                    [b[k] for k in ("predicted", "observed", "ci_low", "ci_high")]
-                    for b in scores["models"][name][key]
-                ]
-            ).T
+            bins = map(itemgetter("predicted", "observed", "ci_low", "ci_high"), scores["models"][name][key])
+            stated, observed, low, high = zip(*bins, strict=True)
             axis.plot(stated, observed, marker="o", ms=3, **STYLES[name])
             if name == BEST:
                 axis.vlines(stated, low, high, color=STYLES[BEST]["color"], lw=0.8)
@@ -65,7 +63,7 @@ def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
 def partial_dependence(
     predictor: Predictor, values: np.ndarray, index: int, points: np.ndarray
 ) -> np.ndarray:
-    """The mean chance if all rows had each of `points` as that input."""
+    """Return the mean chance if all rows had each of `points` as that input."""
     rows = values[np.random.default_rng(0).permutation(len(values))[:BACKGROUND_ROWS]]
     changed = np.tile(rows, (len(points), 1))
     changed[:, index] = points.repeat(len(rows))
@@ -73,6 +71,7 @@ def partial_dependence(
 
 
 def effects(predictor: Predictor, inputs: list[Input], training: Rows, shown: list[int]) -> "Figure":
+    """Return a partial dependence plot, with the observed rates, for each input index in `shown`."""
     across = min(len(shown), 4)
     figure, axes = new_figure(across, -(-len(shown) // across), width=3)
     for axis, index in zip(axes, shown, strict=False):

@@ -8,11 +8,12 @@ from imaging.errors import UserError
 
 
 def fewest_patients(y: np.ndarray, groups: np.ndarray) -> int:
-    """How many patients have the outcome that fewer have."""
+    """Return how many patients have the outcome that fewer have."""
     return min(len(np.unique(groups[y == label])) for label in (0, 1))
 
 
 def draw_folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Return each row's fold, from 0 to `count` − 1."""
     if (fewest := fewest_patients(y, groups)) < count:
         raise UserError(
             f"A training set has one of the outcomes in only {fewest} patients, too few for {count} folds. "
@@ -27,7 +28,7 @@ def draw_folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
 
 
 def draw_test(y: np.ndarray, groups: np.ndarray, fraction: float, seed: int) -> np.ndarray:
-    """True for the rows of the test set."""
+    """Return a mask of the rows of the test set."""
     rows = np.arange(len(y))
     if (patients := len(np.unique(groups))) == len(groups):
         size = max(2, round(fraction * len(y)))

@@ -17,11 +17,20 @@ from imaging.errors import UserError
 
 def options(each: Input) -> dict[str, tuple[str, float]]:
     """Return the label and value of each option of an input's list. A number, even if banded, has none."""
-    if each.categorical:
+    if each.categorical and not _as_number(each):
         return {str(n): choice for n, choice in enumerate(each.choices.items())} | {
             "other": ("(another)", OTHER)
         }
     return {"0": ("0 (no)", 0), "1": ("1 (yes)", 1)} if list(each.choices) == ["0", "1"] else {}
+
+
+def _as_number(each: Input) -> Input | None:
+    """Return an input whose categories are all bands as a banded number. Any other gives None."""
+    bands = {label: band for label in each.choices if (band := parse_amount(label))}
+    if not each.categorical or len(bands) < len(each.choices) or all(b.low == b.high for b in bands.values()):
+        return None
+    choices = {label: bands[label].value for label in sorted(bands, key=bands.__getitem__)}
+    return Input(each.name, False, choices, min(choices.values()), max(choices.values()))
 
 
 def answer(model: OutcomeModel, form: Mapping[str, str]) -> dict[str, Any]:
@@ -56,6 +65,8 @@ def _value(each: Input, text: str) -> float:
         return listed[text][1]
     if text in each.choices:
         return each.choices[text]
+    if number := _as_number(each):
+        return each.read_cell(number.label(_value(number, text)))
     if (doubtful := MAYBE_THOUSANDS.fullmatch(text)) and doubtful[1] == ",":
         raise UserError(f"write {text.replace(',', '')} or {text.replace(',', '.')}.")
     if not (amount := parse_amount(text)) or 0 < amount.high - amount.low < math.inf:

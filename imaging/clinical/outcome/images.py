@@ -16,12 +16,13 @@ PREFIX = "image "
 
 
 def image_table(settings: ImageSettings) -> Path:
+    """Return the file of image predictions, which may be given by its run folder."""
     path = Path(str(settings.table))
     return path / "predictions.csv" if path.is_dir() else path
 
 
 def join_images(cohort: Cohort, settings: ImageSettings) -> tuple[Cohort, list[str]]:
-    """The cohort with further columns, blank for a row with no image, and their names."""
+    """Return the cohort with further columns, blank for a row with no image, and their names."""
     names = listed(settings.columns, ",")
     images = read_cohort(image_table(settings), names, TableSettings())
     key = settings.key or (settings.id if images.has(settings.id) else "image")

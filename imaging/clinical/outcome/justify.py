@@ -20,6 +20,8 @@ PATIENTS_FILE = "training_patients.json"  # likewise their ids
 
 @dataclass
 class Cases:
+    """Training rows, among which a patient's nearest neighbours are found."""
+
     values: np.ndarray
     y: np.ndarray
     numbers: np.ndarray  # of their rows in the training table
@@ -33,10 +35,12 @@ class Cases:
         return cls(values[kept], y[kept], numbers[kept])
 
     def write(self, run: Path) -> None:
+        """Write the cases into a run folder."""
         (run / CASES_FILE).write_bytes(save(vars(self)))
 
     @classmethod
     def read(cls, run: Path, inputs: int) -> "Cases | None":
+        """Return the cases of a run folder whose model has so many `inputs`, or None if it has none."""
         if not (path := run / CASES_FILE).is_file():
             return None
         try:
@@ -56,6 +60,7 @@ def _codebook(predictor: Predictor) -> Codebook:
 def justify(
     predictor: Predictor, values: np.ndarray, numbers: np.ndarray, cases: Cases | None
 ) -> list[dict[str, Any]]:
+    """Return for each row its nearest codebook vector and, given `cases`, its nearest training rows."""
     book, (rows, inverse) = _codebook(predictor), distinct_rows(values)
     x = predictor.encoder(rows)
     distances = book.distances(x)
@@ -82,7 +87,7 @@ def justify(
 def codebook_rows(
     predictor: Predictor, inputs: list[Input], values: np.ndarray | None = None, y: np.ndarray | None = None
 ) -> list[dict[str, Any]]:
-    """Each vector in the inputs' own units and, given training rows, those that are nearest to it."""
+    """Return each vector in the inputs' own units and, given training rows, the rate of its nearest."""
     book, encoder = _codebook(predictor), predictor.encoder
     names = [f"at {encoder.names(inputs)[column]}" for column in book.columns]
     places = book.vectors * encoder.scale[book.columns] + encoder.centre[book.columns]

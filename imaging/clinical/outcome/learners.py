@@ -27,11 +27,13 @@ class Sample(NamedTuple):
 
 
 def combinations(grid: Grid, *but: str) -> Iterator[dict[str, Any]]:
+    """Yield each point of the grid, leaving out the keys in `but`."""
     names = [name for name in grid if name not in but]
     return (dict(zip(names, values, strict=True)) for values in product(*(grid[name] for name in names)))
 
 
 def logistic(sample: Sample, grid: Grid, seed: int) -> Candidates:
+    """Yield ridge logistic regressions, with linear splines where the grid has knots."""
     for count in grid["knots"]:
         bends = [
             (column, knot)
@@ -50,7 +52,7 @@ def logistic(sample: Sample, grid: Grid, seed: int) -> Candidates:
 
 
 def random_forest(sample: Sample, grid: Grid, seed: int) -> Candidates:
-    """Grown tree by tree, because the bootstrap must draw the rows behind the weights."""
+    """Yield forests, grown tree by tree because the bootstrap must draw the rows behind the weights."""
     x, y, total = np.asfortranarray(sample.x, np.float32), sample.y.astype(float), int(sample.weights.sum())
     for chosen in combinations(grid, "trees"):
         rng, state, trees = np.random.default_rng(seed), np.random.RandomState(seed), []
@@ -72,6 +74,7 @@ def random_forest(sample: Sample, grid: Grid, seed: int) -> Candidates:
 
 
 def xgboost(sample: Sample, grid: Grid, seed: int) -> Candidates:
+    """Yield boosted trees. Fewer rounds are the first trees of the longest fit."""
     import xgboost as library
 
     data = library.DMatrix(sample.x, sample.y, weight=sample.weights, nthread=1)
@@ -121,7 +124,7 @@ def _joined(trees: list[tuple], bias: float | None) -> Trees:
 
 
 def svm(sample: Sample, grid: Grid, seed: int) -> Candidates:
-    """An RBF kernel: exact, or by Nyström's approximation on k-means centres, with squared hinge loss."""
+    """Yield RBF SVMs: exact, or by Nyström's method on k-means centres, with squared hinge loss."""
     x, y, weights = sample
     # Unbalanced, the cheapest boundary for overlapping classes puts every row on one side.
     balanced = weights * weights.sum() / (2 * np.bincount(y, weights)[y])
@@ -149,6 +152,7 @@ def svm(sample: Sample, grid: Grid, seed: int) -> Candidates:
 
 
 def lvq(sample: Sample, grid: Grid, seed: int) -> Candidates:
+    """Yield LVQ codebooks, trained with balanced classes."""
     for chosen in combinations(grid):
         yield (
             chosen,

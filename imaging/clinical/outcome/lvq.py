@@ -18,7 +18,7 @@ OLVQ_RATE = 0.3  # where each vector's own rate starts, and its cap
 
 
 class LVQ(ClassifierMixin, BaseEstimator):
-    """Gives a row the class of its nearest codebook vector. Scale the features first.
+    """Returns a row the class of its nearest codebook vector. Scale the features first.
 
     variant: lvq1, lvq2.1, lvq3 or olvq1.
     prototypes: the most codebook vectors for each class. They start at k-means centres.
@@ -58,7 +58,7 @@ class LVQ(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 3 means three equal rows."""
+        """Train on X, shape (rows, features). A weight of 3 means three equal rows."""
         self._check_parameters()
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
@@ -80,11 +80,13 @@ class LVQ(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """Return margins from −1 to 1, shape (rows,) for two classes and (rows, classes) for more."""
         check_is_fitted(self)
         margins = self.codebook_.margins(validate_data(self, X, reset=False, dtype=np.float64))
         return margins[:, 1] if len(self.classes_) == 2 else margins
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return each row's predicted class."""
         margins = self.decision_function(X)
         return self.classes_[(margins > 0).astype(int) if margins.ndim == 1 else margins.argmax(1)]
 
@@ -116,7 +118,7 @@ class LVQ(ClassifierMixin, BaseEstimator):
         return vectors, owners
 
     def learn(self, vectors: np.ndarray, owners: list[int], rows: np.ndarray, labels: list[int]) -> None:
-        """Moves `vectors`, whose classes are `owners`, by the variant's rule for each row in turn."""
+        """Move `vectors`, whose classes are `owners`, by the variant's rule for each row in turn."""
         own_rates, in_pairs = [OLVQ_RATE] * len(vectors), self.variant in ("lvq2.1", "lvq3")
         border = ((1 - self.window) / (1 + self.window)) ** 2  # for squared distances
         for step, (row, label) in enumerate(zip(rows, labels, strict=True)):
@@ -142,7 +144,7 @@ class LVQ(ClassifierMixin, BaseEstimator):
 
 
 def uncorrelated(x: np.ndarray, weights: np.ndarray, limit: float) -> np.ndarray:
-    """The columns to keep: each unless its |r| with one kept before it is above the limit."""
+    """Return the columns to keep: each unless its |r| with one kept before it is above the limit."""
     centred = x - np.average(x, 0, weights)
     products = (centred.T * weights) @ centred
     spread = np.sqrt(np.diag(products))
@@ -155,7 +157,7 @@ def uncorrelated(x: np.ndarray, weights: np.ndarray, limit: float) -> np.ndarray
 
 
 def cluster_means(x: np.ndarray, weights: np.ndarray, most: int, fewest_rows: int, seed: Any) -> np.ndarray:
-    """k-means centres, leaving out those of so few rows that they would be some patient's own values."""
+    """Return k-means centres, without those of so few rows that they would be a patient's own values."""
     x, inverse = distinct_rows(x + 0.0)  # -0.0 becomes 0.0
     weights = np.bincount(inverse, weights)
     count = min(most, len(x), max(int(weights.sum()) // (2 * fewest_rows), 1))

@@ -8,7 +8,7 @@ import numpy as np
 from imaging.clinical.outcome.calibration import calibration_bins, slope_and_intercept
 from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY
 from imaging.clinical.outcome.validation import HeldOut, Validation
-from imaging.evaluation.classification import auc_difference, auc_estimate, auc_replicates
+from imaging.evaluation.auc import auc_difference, auc_estimate, auc_replicates
 from imaging.evaluation.intervals import POSITIVE, UNIT, Estimate, Jackknife
 from imaging.evaluation.subgroups import subgroups
 

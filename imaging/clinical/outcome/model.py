@@ -73,10 +73,11 @@ class OutcomeModel:
         best = self.predictors[self.best]
         low, high = best.limits(rows, self.refits)
         if self.reference:
-            # Tuning shrinks extreme probabilities, and refits cannot show that bias. So the limits are the
-            # reference's, but reach about one standard error either side of the best model's estimate.
-            other, quarter = self.reference[0].limits(rows, self.reference[1:]), (high - low) / 4
-            low, high = np.minimum(low + quarter, other[0]), np.maximum(high - quarter, other[1])
+            # Tuning shrinks extreme probabilities, and refits cannot show that bias, so the reference's
+            # limits are used. They are widened to hold the best's own, discounted as far as it is shrunk.
+            other, width = self.reference[0].limits(rows, self.reference[1:]), high - low
+            inset = width / 2 * (1 - width / (other[1] - other[0]).clip(1e-12)).clip(0)
+            low, high = np.minimum(low + inset, other[0]), np.maximum(high - inset, other[1])
         return expit(low)[inverse], expit(high)[inverse]
 
     def flags(self, values: np.ndarray) -> list[list[str]]:

@@ -8,7 +8,7 @@ from imaging.data.tables import column_key, write_rows
 
 
 def write_predictions(path: Path, cohort: Cohort, added: Mapping[str, Iterable[object]]) -> None:
-    """A column of the table that has one of our names is kept, with `input_` before it."""
+    """Write the table with the `added` columns. One of its own with such a name becomes `input_NAME`."""
     headers, taken = [], {*map(column_key, added), *cohort.table.headers}
     for key, header in cohort.table.headers.items():
         if key in map(column_key, added):

@@ -12,25 +12,14 @@ from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY, LIMIT,
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import Rows, Study
 from imaging.clinical.outcome.validation import STORED, HeldOut, Validation
+from imaging.data.tables import column_key
 from imaging.evaluation.report import Grid, Section, counted, number, with_interval
 
 MOST_EFFECTS = 12
 MOST_VECTORS = 24
-THRESHOLD_METRICS = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-}
+THRESHOLD_METRICS = ("Accuracy", "Balanced accuracy", "Sensitivity", "Specificity", "PPV", "NPV")
 ADJUSTMENTS = ("unadjusted", "adjusted")
-QUALITY = {
-    "auc": "AUC",
-    "brier": "Brier score",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-}
+QUALITY = ("AUC", "Brier score", "Calibration slope", "Calibration intercept")
 
 
 def headline(metrics: dict[str, Any]) -> list[str]:
@@ -161,12 +150,12 @@ def _odds_ratios(ratios: list[dict[str, Any]]) -> Section | None:
 def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, Any]) -> Section:
     """Return the tables and figures of `scores`, which are the metrics of `held_out`."""
     models = {BEST: scores["models"][BEST]} | scores["models"]
-    quality = [[name, *(with_interval(each[key]) for key in QUALITY)] for name, each in models.items()]
+    quality = [[name, *_estimates(each, QUALITY)] for name, each in models.items()]
     gains = [
         [f"best − {name}", with_interval(gain["auc"]), with_interval(gain["brier"], 4), "", ""]
         for name, gain in scores["best_minus"].items()
     ]
-    section = Section(title, [method, Grid(["Model", *QUALITY.values()], quality + gains)])
+    section = Section(title, [method, Grid(["Model", *QUALITY], quality + gains)])
     section.parts += [
         "Intervals are 95%, and count patients, not rows. A slope of 1 and an "
         "intercept of 0 are ideal. Giving everyone the training rate has a Brier score of "
@@ -183,11 +172,8 @@ def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, An
     ]
     for key, cut in {"at_threshold": scores["threshold"], "at_half": 0.5}.items():
         if key == "at_threshold" or scores["threshold"] != 0.5:
-            rows = [
-                [name, *(with_interval(each[key][call]) for call in THRESHOLD_METRICS)]
-                for name, each in models.items()
-            ]
-            section.parts.append(Grid([f"Yes from a chance of {cut:.3g}", *THRESHOLD_METRICS.values()], rows))
+            rows = [[name, *_estimates(each[key], THRESHOLD_METRICS)] for name, each in models.items()]
+            section.parts.append(Grid([f"Yes from a chance of {cut:.3g}", *THRESHOLD_METRICS], rows))
     if scores["subgroups"]:
         rows = [
             [
@@ -207,6 +193,10 @@ def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, An
             Grid(["Subgroup", "", "Rows", "Observed rate", "Mean predicted", "AUC"], rows),
         ]
     return section
+
+
+def _estimates(metrics: dict[str, Any], titles: tuple[str, ...]) -> list[str]:
+    return [with_interval(metrics[column_key(title).removesuffix("_score")]) for title in titles]
 
 
 def _stability(stability: dict[str, Any]) -> Section:

@@ -6,17 +6,18 @@ import numpy as np
 
 
 def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return squared Euclidean distances, shape (rows, centres)."""
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(0)
 
 
 def with_hinges(x: np.ndarray, columns: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Adds features that let a straight line bend at each knot."""
+    """Return `x` with linear spline features, which let a line bend at each knot."""
     return np.hstack([x, (x[:, columns] - knots).clip(0)])
 
 
 @dataclass
 class Linear:
-    """Gives log-odds."""
+    """A linear model. It returns log-odds."""
 
     columns: np.ndarray
     knots: np.ndarray
@@ -29,7 +30,7 @@ class Linear:
 
 @dataclass
 class Trees:
-    """Gives log-odds: a sum of boosted trees, or those of a forest's mean probability."""
+    """Returns log-odds: a sum of boosted trees, or those of a forest's mean probability."""
 
     roots: np.ndarray
     feature: np.ndarray  # these four for each node
@@ -40,6 +41,7 @@ class Trees:
     bias: float | None  # None for a forest
 
     def first(self, count: int) -> "Trees":
+        """Return the model of the first `count` trees."""
         end = self.roots[count] if count < len(self.roots) else None
         nodes = {name: getattr(self, name)[:end] for name in ("feature", "threshold", "children", "value")}
         return replace(self, roots=self.roots[:count], **nodes)
@@ -59,7 +61,7 @@ class Trees:
 
 @dataclass
 class Kernel:
-    """Gives an SVM's margin."""
+    """Returns an SVM's margin."""
 
     centres: np.ndarray
     weights: np.ndarray
@@ -72,7 +74,7 @@ class Kernel:
 
 @dataclass
 class Codebook:
-    """Gives how much nearer a row is to a vector of class 1 than to one of class 0, from -1 to 1."""
+    """Returns how much nearer a row is to a vector of class 1 than to one of class 0, from -1 to 1."""
 
     columns: np.ndarray  # the features that are not too correlated
     vectors: np.ndarray
@@ -80,10 +82,11 @@ class Codebook:
     bags: np.ndarray
 
     def distances(self, x: np.ndarray) -> np.ndarray:
+        """Return squared distances, shape (rows, vectors)."""
         return squared_distances(x[:, self.columns], self.vectors)
 
     def margins(self, x: np.ndarray) -> np.ndarray:
-        """(rows, classes), as the mean over bags. Within a bag, only the nearest class is above 0."""
+        """Return the mean margin over bags, shape (rows, classes). In a bag, only the nearest is above 0."""
         distances, margins = np.sqrt(self.distances(x)), []
         for bag in np.unique(self.bags):
             owners = [(self.bags == bag) & (self.labels == label) for label in np.unique(self.labels)]

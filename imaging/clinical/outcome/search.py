@@ -77,9 +77,7 @@ class GridSearch:
         score, chosen, (line, covariance), _ = max(results, key=lambda result: result[0])
         everything = self._sample(np.ones(len(self.kinds)))
         predictor = next(self._fit(family, used, grid | _only(chosen), everything, self.seed))
-        trials = [
-            {"parameters": tried, "chosen": tried is chosen} | scored for _, tried, _, scored in results
-        ]
+        trials = [{"parameters": tried, "chosen": tried is chosen} | found for _, tried, _, found in results]
         return SearchResult(replace(predictor, line=line, line_covariance=covariance), score, trials)
 
     def reference(self, best: Predictor) -> list[Predictor]:

@@ -20,6 +20,8 @@ def grid(*values: Any, low: float = TINY, high: float = 1e9, among: tuple[str, .
 
 @dataclass
 class PrepareGrid:
+    """Preprocessing, searched with every model."""
+
     impute: list[str] = grid("median", among=("median", "mean"))
     scale: list[str] = grid("standard", among=("standard", "range"))
     rare: list[int] = grid(5, low=1)  # a category needs so many rows for a column of its own
@@ -27,12 +29,16 @@ class PrepareGrid:
 
 @dataclass
 class LogisticGrid:
+    """Spline knots, and the inverse of the ridge penalty."""
+
     knots: list[int] = grid(0, 3, low=0, high=20)
     C: list[float] = grid(0.01, 0.1, 1.0, 10.0)
 
 
 @dataclass
 class ForestGrid:
+    """Shares are of the training rows in a leaf, and of the features at a split."""
+
     leaf_share: list[float] = grid(0.05, 0.01, 0.002, high=0.5)
     feature_share: list[float] = grid(0.5, high=1)
     trees: list[int] = grid(100, low=1)
@@ -40,6 +46,8 @@ class ForestGrid:
 
 @dataclass
 class SvmGrid:
+    """`centres` is the rank of the Nyström approximation, unless `exact`."""
+
     gamma: list[float] = grid(0.2, 1.0)  # divided by the total variance of the features
     C: list[float] = grid(0.01, 0.1, 1.0)
     centres: list[int] = grid(80, low=1, high=5000)
@@ -48,6 +56,8 @@ class SvmGrid:
 
 @dataclass
 class BoostingGrid:
+    """XGBoost's hyperparameters."""
+
     depth: list[int] = grid(1, 2, 3, low=1, high=12)
     learning_rate: list[float] = grid(0.1, high=1)
     min_child_weight: list[float] = grid(5.0, low=0)
@@ -56,6 +66,8 @@ class BoostingGrid:
 
 @dataclass
 class LvqGrid:
+    """Arguments of `LVQ`."""
+
     variant: list[str] = grid(*LVQ_VARIANTS, among=LVQ_VARIANTS)
     prototypes: list[int] = grid(2, 6, low=1, high=1000)
     steps: list[int] = grid(200, low=1)
@@ -66,6 +78,8 @@ class LvqGrid:
 
 @dataclass
 class FoldSettings:
+    """Nested cross-validation."""
+
     folds: int = between(5, 2, 100)
     inner_folds: int = between(5, 2, 100)
     repeats: int = between(1, 1, 1000)
@@ -74,6 +88,8 @@ class FoldSettings:
 
 @dataclass
 class HeldOutSettings:
+    """The test set: another table, some rows, or a random share."""
+
     table: str | None = None
     filters: Overrides = None  # for that table, in place of table.filters
     rows: Overrides = None  # Year = 2018
@@ -83,6 +99,8 @@ class HeldOutSettings:
 
 @dataclass
 class ImageSettings:
+    """Image predictions to join to the table."""
+
     table: str | None = None
     id: str = "image"  # in the clinical table
     key: str | None = None  # in the predictions; by default the same name, or else `image`
@@ -92,6 +110,8 @@ class ImageSettings:
 
 @dataclass
 class OutcomeSettings(Schema):
+    """All settings of `imaging outcome fit`."""
+
     CONFIG = "outcome/config"
     GROUPS = ("experiment",)
     TEXT_KEYS = (
@@ -131,6 +151,7 @@ class OutcomeSettings(Schema):
 
     @property
     def families(self) -> list[str]:
+        """The models to fit, in their fixed order."""
         return [name for name in MODELS if name in listed(self.models, ",")]
 
     def rules(self) -> dict[str, object]:

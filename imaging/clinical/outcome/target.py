@@ -15,7 +15,7 @@ YES, NO = {"1", "yes", "y", "true", "ja", "wahr"}, {"0", "no", "n", "false", "ne
 
 
 def read_outcome(cohort: Cohort, target: str, positive: str | None) -> tuple[Cohort, np.ndarray]:
-    """The rows whose outcome is known, and that outcome."""
+    """Return the rows whose outcome is known, and that outcome."""
     known, path = cohort.text(target) != "", cohort.table.path
     if not known.all():
         cohort = cohort.subset(known, f"{target} is known")
@@ -47,5 +47,6 @@ def read_outcome(cohort: Cohort, target: str, positive: str | None) -> tuple[Coh
 
 
 def outcome_rule(target: str, positive: str) -> str:
+    """Return the rule that the rows with the outcome meet, such as `Births > 0`."""
     sign, value = re.findall(r"^([!<>]?=|<|>)?\s*(.*)", positive)[0]
     return f"{target} {sign or '='} {value}"

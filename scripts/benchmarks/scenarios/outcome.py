@@ -33,6 +33,7 @@ def cycles(rng: np.random.Generator, patients: int, each: int, shape: str) -> Si
     effect = {
         "linear": -0.13 * (age - 35) + 0.12 * (amh - 2.5) - 0.04 * (bmi - 24),
         "curved": 0.4 - 0.25 * (age - 35).clip(0) + 0.6 * (np.log(amh) - 0.7),
+        "interaction": -0.13 * (age - 35) + 0.8 * (age < 35) * (amh > 2),
         "no signal": 0 * age,
     }[shape]
     chance = expit(-0.7 + effect + rng.normal(0, 1.2 * (each > 1), patients)).repeat(each)
@@ -111,7 +112,11 @@ def scenarios() -> Iterator[Scenario]:
     for patients, each, shape in [(300, 1, "linear"), (300, 1, "no signal"), (75, 4, "curved")]:
         trial = partial(cross_validation, patients, each, shape)
         yield Scenario(f"Cross-validation, {patients} patients × {each}, {shape}", trial, 200)
-    for patients, shape, models in [(300, "linear", "logistic"), (300, "curved", "logistic,xgboost")]:
+    for patients, shape, models in [
+        (300, "linear", "logistic"),
+        (300, "curved", "logistic,xgboost"),
+        (5000, "interaction", "xgboost"),
+    ]:
         yield Scenario(
             f"Chance, {patients} rows, {shape}, {models}", partial(chances, patients, shape, models), 60
         )

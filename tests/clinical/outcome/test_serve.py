@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from imaging.clinical.outcome.form import answer
+from imaging.clinical.outcome.inputs import Input
 from imaging.clinical.outcome.serve import calculator, outcome_serve
 from imaging.clinical.outcome.store import load_model
 from imaging.errors import UserError
@@ -54,6 +55,13 @@ def test_bad_entries_get_no_chance_and_their_field_is_marked(client, form, messa
 def test_an_exact_age_is_put_in_its_band(age, band):
     exact, banded = (answer(MODEL, {"input0": text, "input4": "0"})["result"] for text in (age, band))
     assert exact["chance"] == banded["chance"] and exact["notes"] == [f"Age: {age} counts as {band}."]
+
+
+def test_bands_that_were_trained_as_categories_take_an_exact_age_too():
+    age = Input("Age", True, {"18-34": 0, "35-39": 1, ">39": 2}, 0, 2)
+    model = replace(MODEL, inputs=[age, *MODEL.inputs[1:]])
+    assert "Age: 46 counts as >39." in answer(model, {"input0": "46"})["result"]["notes"]
+    assert "input0" in answer(model, {"input0": "999"})["errors"]
 
 
 def test_an_empty_field_means_what_an_empty_cell_did():
