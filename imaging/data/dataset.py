@@ -35,7 +35,6 @@ __all__ = [
     "read_inputs",
     "subfolder",
 ]
-GROUP_COLUMNS = ("group", "patient", "group_id", "patient_id")
 
 
 DEFAULT_OPTIONS = DataOptions()

@@ -41,7 +41,7 @@ def auc_estimate(
         pairs = min(map(jackknife.effective_groups, sides))
         low, high = clopper_pearson(value * pairs, pairs)
         return {"value": value, "ci_low": low, "ci_high": high}
-    return jackknife.estimate(replicates, UNIT, extra_variance=_fitted_noise(jackknife, replicates, 0.5))
+    return jackknife.estimate(replicates, UNIT, extra_variance=fitted_noise(jackknife, replicates, 0.5))
 
 
 def auc_difference(
@@ -49,10 +49,10 @@ def auc_difference(
 ) -> Estimate:
     """Return the AUC of the (rows,) scores `first` minus that of `second`, with its interval."""
     replicates = auc_replicates(jackknife, positive, first) - auc_replicates(jackknife, positive, second)
-    return jackknife.estimate(replicates, SIGNED, extra_variance=_fitted_noise(jackknife, replicates, 0))
+    return jackknife.estimate(replicates, SIGNED, extra_variance=fitted_noise(jackknife, replicates, 0))
 
 
-def _fitted_noise(jackknife: Jackknife, replicates: np.ndarray, chance: float) -> float:
+def fitted_noise(jackknife: Jackknife, replicates: np.ndarray, chance: float) -> float:
     """Return the further variance of a cross-validated AUC near `chance`.
 
     Cross-validation doubles the variance for a model that learnt only noise.

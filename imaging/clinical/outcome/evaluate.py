@@ -18,7 +18,7 @@ from imaging.clinical.outcome.predictions import write_predictions
 from imaging.clinical.outcome.report import auc_warnings, description, headline, performance, row_counts
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.store import load_model
-from imaging.clinical.outcome.study import NO_PATIENTS, Rows, subgroup_cells, usable_rows
+from imaging.clinical.outcome.study import Rows, group_equal_rows, subgroup_cells, usable_rows
 from imaging.clinical.outcome.validation import STORED, HeldOut
 from imaging.clinical.patients import find_patients
 from imaging.clinical.settings import listed
@@ -50,7 +50,11 @@ def outcome_evaluate(
     stored |= {"target": target or stored["target"], "subgroups": None, "test.shared_patients": "stop"}
     settings = stored_settings(loaded, overrides, stored)
     rows, grouping, notes = _read(loaded, Path(data), settings)
-    rows = _without_training_rows(rows, loaded, Path(model).resolve(), settings.test.shared_patients)
+    run = Path(model).resolve()
+    run = run.parent if run.name == "model" else run
+    rows = _without_training_rows(rows, loaded, run, settings.test.shared_patients)
+    if not (run / PATIENTS_FILE).is_file() and settings.test.shared_patients != "distinct":
+        notes.append("This model holds no patient ids, so check yourself that it was not trained on these.")
     rates = np.full(len(rows.y), loaded.summary["rate"])
     held_out = HeldOut(rows, np.full(len(rows.y), STORED), rates, loaded.predict_proba(rows.values))
     scores = score(held_out, loaded.reading["threshold"], subgroup_cells(rows, loaded.inputs, settings))
@@ -102,12 +106,14 @@ def _read(model: OutcomeModel, path: Path, settings: OutcomeSettings) -> tuple[R
     rows.values = read_values(model.inputs, rows.cohort)
     if not (known := ~np.isnan(rows.values).all(1)).all():
         rows = rows.subset(known, "An input is known")
-    return rows, grouping.sentence, notes if grouping.columns else [NO_PATIENTS, *notes]
+    if not grouping.columns:
+        notes.insert(0, group_equal_rows(rows, table_inputs(model), settings))
+    return rows, grouping.sentence, notes
 
 
-def _without_training_rows(rows: Rows, model: OutcomeModel, folder: Path, policy: str) -> Rows:
+def _without_training_rows(rows: Rows, model: OutcomeModel, run: Path, policy: str) -> Rows:
     """Refuse or drop the rows of training patients, as far as the model and its run folder can tell."""
-    path, run = rows.cohort.table.path, folder.parent if folder.name == "model" else folder
+    path = rows.cohort.table.path
     if rows.fingerprint in model.summary["fingerprints"]:
         raise UserError(f"{path} is the table that the model was trained on. Quote the report of that run.")
     ids = json.loads((run / PATIENTS_FILE).read_bytes()) if (run / PATIENTS_FILE).is_file() else []

@@ -77,7 +77,7 @@ def describe_inputs(
         leak, suspicion = screen(values, y, not each.categorical)
         is_age = _is_age(name) or (settings.age and name == cohort.spelt(settings.age))
         if leak and name not in allowed:
-            leaks.append(f"{cohort.table.path}: '{name}' all but gives away the outcome: {leak}.")
+            leaks.append(f"'{name}' all but gives away the outcome: {leak}.")
         if name in excluded:
             continue
         if leak or (suspicion and not is_age):
@@ -87,12 +87,13 @@ def describe_inputs(
         elif readable:
             inputs.append(each)
     if leaks:
-        leaks[-1] += (
-            " Name only the columns known at the time of prediction, as in features='A, B'. Excluding these "
+        advice = (
+            "Name only the columns known at the time of prediction, as in features='A, B'. Excluding these "
             "is not enough, as weaker leaks are not found. If one is known by then, list it in allow=."
         )
-    if leaks or problems:
-        raise UserError(*leaks, *problems)
+        problems.insert(0, "\n  ".join([f"{cohort.table.path} has target leakage:", *leaks, advice]))
+    if problems:
+        raise UserError(*problems)
     if constant:
         notes.append(f"Left out, as they do not vary or have only rare categories: {some(constant, 12)}.")
     if not inputs:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from imaging.clinical.outcome.calibration import calibration_bins, slope_and_intercept
+from imaging.clinical.outcome.folds import fewest_patients
 from imaging.clinical.outcome.model import AGE_ONLY, BEST, CLINICAL_ONLY
 from imaging.clinical.outcome.validation import HeldOut, Validation
-from imaging.evaluation.auc import auc_difference, auc_estimate, auc_replicates
-from imaging.evaluation.intervals import POSITIVE, UNIT, Estimate, Jackknife
+from imaging.evaluation.auc import auc_difference, auc_estimate, auc_replicates, fitted_noise
+from imaging.evaluation.classification import balanced_accuracy
+from imaging.evaluation.intervals import MIN_GROUPS, POSITIVE, UNIT, Estimate, Jackknife, no_interval
 from imaging.evaluation.subgroups import subgroups
 
 
@@ -42,7 +44,7 @@ def score(held_out: HeldOut, threshold: float | None, by: dict[str, list[str]]) 
         "best_minus": {
             name: {
                 "auc": auc_difference(jackknife, y == 1, chances[BEST], chances[name]),
-                "brier": jackknife.mean((chances[BEST] - y) ** 2 - (chances[name] - y) ** 2),
+                "brier": _brier_difference(jackknife, y, chances[BEST], chances[name]),
             }
             for name in (AGE_ONLY, CLINICAL_ONLY)
             if name in chances
@@ -55,13 +57,17 @@ def score(held_out: HeldOut, threshold: float | None, by: dict[str, list[str]]) 
     }
 
 
+def _brier_difference(jackknife: Jackknife, y: np.ndarray, first: np.ndarray, second: np.ndarray) -> Estimate:
+    replicates = jackknife.means((first - y) ** 2 - (second - y) ** 2)
+    # In simulation, cross-validation adds twice as much to this variance as to that of an AUC.
+    return jackknife.estimate(replicates, extra_variance=2 * fitted_noise(jackknife, -replicates, 0))
+
+
 def threshold_metrics(jackknife: Jackknife, true: np.ndarray, predicted: np.ndarray) -> dict[str, Estimate]:
     """Return the metrics of yes/no predictions. Both arrays are masks of shape (rows,)."""
     return {
         "accuracy": jackknife.proportion(predicted == true),
-        "balanced_accuracy": jackknife.estimate(
-            jackknife.means(np.where(np.c_[true, ~true], (predicted == true)[:, None], np.nan)).mean(1), UNIT
-        ),
+        "balanced_accuracy": balanced_accuracy(jackknife, np.c_[true, ~true], predicted == true),
         "sensitivity": jackknife.proportion(predicted, true),
         "specificity": jackknife.proportion(~predicted, ~true),
         "ppv": jackknife.proportion(true, predicted),
@@ -72,11 +78,13 @@ def threshold_metrics(jackknife: Jackknife, true: np.ndarray, predicted: np.ndar
 def _subgroup(held_out: HeldOut, chosen: np.ndarray) -> dict[str, Any]:
     true, chance = held_out.rows.y[chosen] == 1, held_out.probabilities[BEST][chosen]
     jackknife = Jackknife(held_out.rows.groups[chosen], held_out.folds[chosen])
+    auc = auc_estimate(jackknife, true, chance)
+    enough = fewest_patients(true, jackknife.groups) >= MIN_GROUPS
     return {
         "n": len(true),
         "observed": jackknife.proportion(true),
         "predicted": chance.mean(),
-        "auc": auc_estimate(jackknife, true, chance),
+        "auc": auc if enough else no_interval(np.nan),
     }
 
 

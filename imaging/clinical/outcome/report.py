@@ -59,9 +59,10 @@ def sections(
 ) -> list[Section]:
     """Return the sections of the report of `fit`."""
     folds, repeats = len(set(validation.repeats[0].folds)), len(validation.repeats)
+    grouped = metrics["cross_validation"]["patients"] < len(study.pool.y)
     method = (
         f"Each row is scored by models trained on the other {folds - 1} of {folds} folds"
-        + (", with all rows of a group in one fold. " if study.grouping.columns else ". ")
+        + (", with all rows of a group in one fold. " if grouped else ". ")
         + "The AUC compares only rows of one fold. "
         + "Imputation, scaling, encoding, hyperparameters, calibration and the choice of best come from "
         f"{settings.split.inner_folds} inner folds of those training rows, by {settings.tune_by}. "
@@ -119,7 +120,7 @@ def description(rows: list[dict[str, Any]], outcome: str, y: np.ndarray) -> Sect
         [
             row["feature"] * (index == 0 or rows[index - 1]["feature"] != row["feature"]),
             *(row[key] for key in ("level", "all", "yes", "no")),
-            "" if "p" not in row else "< 0.001" if row["p"] < 0.001 else number(row["p"]),
+            "" if "p" not in row else "<0.001" if row["p"] < 0.001 else number(row["p"]),
             row.get("test", ""),
         ]
         for index, row in enumerate(rows)
@@ -189,7 +190,8 @@ def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, An
         ]
         section.parts += [
             "Results of best by subgroup. Small subgroups differ by chance. Within a subgroup of a strong "
-            "feature, such as age, the AUC is lower, as that feature no longer tells patients apart.",
+            "feature, such as age, the AUC is lower, as that feature no longer tells patients apart. "
+            "A dash means too few patients of one outcome.",
             Grid(["Subgroup", "", "Rows", "Observed rate", "Mean predicted", "AUC"], rows),
         ]
     return section

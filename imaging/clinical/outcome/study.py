@@ -14,7 +14,7 @@ from imaging.clinical.outcome.images import join_images
 from imaging.clinical.outcome.inputs import Input, read_values
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.target import outcome_rule, read_outcome
-from imaging.clinical.patients import find_patients
+from imaging.clinical.patients import find_patients, repeated_patients
 from imaging.clinical.settings import listed
 from imaging.data.dataset import SPLIT_NAMES
 from imaging.data.patients import Grouping, column_kind
@@ -76,12 +76,14 @@ def read_study(path: Path, settings: OutcomeSettings) -> Study:
     target = str(settings.target)
     cohort = read_cohort(path, [target, *listed(settings.features, ",")], settings.table)
     grouping = find_patients(cohort, settings.group, settings.group_pattern)
-    notes = [] if grouping.columns else [NO_PATIENTS]
+    notes: list[str] = []
     reserved = [target, *grouping.columns, *([settings.images.id] if settings.images.table else [])]
     if not settings.features:  # a year or clinic that marks the test set cannot be learnt from
         reserved += [name for name, _, _ in parse_rules(settings.test.rows)]
     names = choose_features(cohort, settings, reserved, grouping, notes)
     pool, image_columns = usable_rows(cohort, names, grouping, settings)
+    if not grouping.columns:
+        notes.insert(0, group_equal_rows(pool, names, settings))
     pool, training, test = _sides(pool, names, grouping, settings)
     if unknown := set(cohort.unknown_names()).intersection((test or pool).cohort.unknown_names()):
         cohort.key(min(unknown))  # raises, with the nearest name
@@ -101,6 +103,18 @@ def read_study(path: Path, settings: OutcomeSettings) -> Study:
         list(map(rows.cohort.key, listed(settings.subgroups, ",")))
     folds = _given_folds(pool, grouping, settings)
     return Study(outcome, inputs, pool, training, test, folds, grouping, age, image_columns, notes)
+
+
+def group_equal_rows(rows: Rows, names: list[str], settings: OutcomeSettings) -> str:
+    """Set the `groups` of rows that have no patient column, and return the warning that says how."""
+    if settings.group or (groups := repeated_patients(rows.cohort, names)) is None:
+        return NO_PATIENTS
+    rows.groups = groups
+    return (
+        "There is no patient column, and rows repeat far more often than by chance. Rows with equal features "
+        f"are taken as one patient: {groups.max() + 1:,} patients. That misses a patient whose values "
+        "change, so name the column with group=COLUMN. If each row is another patient, add group=none."
+    )
 
 
 def subgroup_cells(rows: Rows, inputs: list[Input], settings: OutcomeSettings) -> dict[str, list[str]]:
@@ -175,6 +189,8 @@ def _sides(
                 "people, set test.shared_patients=distinct."
             )
         test, _ = usable_rows(other, names, theirs, settings)
+        if not theirs.columns:
+            group_equal_rows(test, names, settings)
         shared = np.isin(rows.ids, test.ids[test.ids != ""]).any(1)
         if other.table.path.read_bytes() == cohort.table.path.read_bytes():
             raise UserError(f"{choice.table} is the training table. To hold out a part of it, use test.rows.")
@@ -193,7 +209,7 @@ def _sides(
         else:
             return rows, rows, None
         rows, test = rows.subset(~held, "Not in the test set"), _test(rows, held, reason)
-        shared = np.isin(rows.groups, test.groups)
+        shared = np.isin(rows.groups, test.groups) & bool(grouping.columns)
     if shared.any() and choice.shared_patients == "stop":
         patients = dict.fromkeys(_patient(rows, grouping, index) for index in np.flatnonzero(shared).tolist())
         raise UserError(
@@ -234,7 +250,7 @@ def _given_folds(rows: Rows, grouping: Grouping, settings: OutcomeSettings) -> n
     cells = [category_key(cell) for cell in cohort.text("fold")]
     first: dict[int, str] = {}
     for index, (patient, fold) in enumerate(zip(rows.groups, cells, strict=True)):
-        if not fold or first.setdefault(patient, fold) != fold:
+        if not fold or (grouping.columns and first.setdefault(patient, fold) != fold):
             cause = (
                 f"puts patient '{_patient(rows, grouping, index)}' in a second fold" if fold else "is blank"
             )

@@ -28,7 +28,10 @@ def read_outcome(cohort: Cohort, target: str, positive: str | None) -> tuple[Coh
     listing = some((f"'{cell}' ({count:,})" for cell, count in found.most_common()), 8) or "nothing"
     if positive is not None:
         numbers = {cell: parse_number(cell) for cell in found}
-        cohort.refuse_codes(target, find_missing_codes(np.array([numbers[cell] for cell in cells], float)))
+        codes = find_missing_codes(np.array([numbers[cell] for cell in cells], float))
+        if set(numbers.values()) == {-1, 0, 1}:  # a feature may have that scale, but an outcome hardly does
+            codes.append(-1)
+        cohort.refuse_codes(target, codes)
         y = cohort.matching([outcome_rule(target, positive)])
         if len(others := {category_key(cell) for cell in cells[~y]}) > 1:
             cohort.notes[target, "negative"] = f"'{target}': counted as no are {some(sorted(others), 12)}."

@@ -12,6 +12,7 @@ MAX_LEVELS = 12  # a number with more is cut into fifths
 MAX_INPUTS = {2: 100, 3: 25}  # that are searched for pairs, and for triples
 MAX_CELLS = 1_000_000
 MIN_EXPECTED = 5
+MIN_EXPECTED_IF_UNRELATED = 50  # if all the inputs were independent
 
 
 @dataclass
@@ -42,7 +43,8 @@ class UnseenCombinations:
             expected = np.min([counts.sum(a, keepdims=True) * alone[a] for a in axes], 0) / len(values)
             # Fifths and triples are often empty by chance.
             strict = len(chosen) == 2 and all(discrete[index] for index in chosen)
-            empty = np.argwhere((counts == 0) & (expected > (0 if strict else MIN_EXPECTED)))
+            common = prod(share / len(values) for share in alone) * len(values) > MIN_EXPECTED_IF_UNRELATED
+            empty = np.argwhere((counts == 0) & (expected > np.where(strict | common, 0, MIN_EXPECTED)))
             empty, three = empty[empty.all(1)], [0, 1, -1]
             names = np.tile(np.take(chosen, three), (len(empty), 1))
             found.append(np.column_stack([names, empty[:, three], expected[tuple(empty.T)]]))

@@ -112,17 +112,14 @@ def scenarios() -> Iterator[Scenario]:
     for patients, each, shape in [(300, 1, "linear"), (300, 1, "no signal"), (75, 4, "curved")]:
         trial = partial(cross_validation, patients, each, shape)
         yield Scenario(f"Cross-validation, {patients} patients × {each}, {shape}", trial, 200)
-    for patients, shape, models in [
-        (300, "linear", "logistic"),
-        (300, "curved", "logistic,xgboost"),
-        (5000, "interaction", "xgboost"),
+    for patients, shape, models, studies in [
+        (100, "linear", "logistic", 60),
+        (300, "linear", "logistic", 60),
+        (300, "curved", "logistic, xgboost", 40),
+        (500, "curved", OutcomeSettings().models, 20),
+        (5000, "interaction", "xgboost", 15),
     ]:
-        yield Scenario(
-            f"Chance, {patients} rows, {shape}, {models}", partial(chances, patients, shape, models), 60
-        )
-    everything = OutcomeSettings().models
-    yield Scenario(
-        "Chance, 500 rows, curved, all five models", partial(chances, 500, "curved", everything), 30
-    )
+        trial = partial(chances, patients, shape, models)
+        yield Scenario(f"Chance, {patients} rows, {shape}; {models}", trial, studies)
     for patients, each in [(100, 1), (20, 10), (75, 4)]:
         yield Scenario(f"No effect, {patients} patients × {each}", partial(regressions, patients, each), 600)

@@ -33,6 +33,7 @@ def test_another_clinic_is_scored_as_predict_would(stored, table, rows, tmp_path
     assert scores(found)["models"]["best"]["auc"]["value"] == pytest.approx(roc_auc_score(y, chance))
     site = scores(found)["subgroups"]["Site"]["B"]
     assert site["auc"]["value"] == pytest.approx(roc_auc_score(y[1::2], chance[1::2]))
+    assert "holds no patient ids" in (found / "report.html").read_text(encoding="utf-8")
     assert "grouped by &#39;patient&#39;" in (found / "report.html").read_text(encoding="utf-8")
 
 

@@ -67,6 +67,13 @@ def test_combinations_that_training_never_saw_are_flagged():
     assert [flag.partition(" of ")[2] for flag in flags] == ["a and b", "a and c and d", ""]
 
 
+def test_common_values_that_never_occur_together_are_flagged_though_each_pair_does():
+    values = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 0, 1], [0, 1, 1]], float)
+    inputs = [Input(name, False, {}, 0, 9) for name in ("IVF cycles", "DI cycles", "births")]
+    unseen = UnseenCombinations.of(inputs, values.repeat([600, 20, 100, 200, 1], 0))
+    assert unseen.flags(inputs, np.array([[0.0, 0, 1]]))[0].endswith("IVF cycles and DI cycles and births")
+
+
 def test_unreadable_cells_stop_it_until_they_are_explained(predict):
     with pytest.raises(UserError, match=r"'Feb\.50' in row 2"):
         predict("male;30;0;Feb.50")

@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import shutil
 import socket
@@ -106,9 +107,11 @@ def page(tmp_path):
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
             with sync_playwright() as playwright:
-                options = ["--no-sandbox", "--disable-background-networking"]
                 page = playwright.chromium.launch(
-                    executable_path=shutil.which("chromium"), args=options
+                    executable_path=shutil.which("chromium"),
+                    args=["--disable-background-networking"],
+                    chromium_sandbox=os.name != "posix"
+                    or os.geteuid() != 0,  # Chromium has no sandbox for root
                 ).new_page()
                 requested = set()
                 page.on("request", lambda request: requested.add(request.url))

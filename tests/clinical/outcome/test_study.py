@@ -77,6 +77,18 @@ def test_a_group_column_does_not_override_the_patient(table, group):
     assert found.inputs[-1].name == "Group"
 
 
+def test_without_a_patient_column_rows_that_repeat_beyond_chance_are_one_patient(table):
+    def patients(path, *words):
+        return len(set(study(path, *words).pool.groups))
+
+    path = table(lambda i, _: {"Age": 25 + i // 2 % 19, "AMH <i>$x$": i // 2 / 20, "Year": 2017 + i % 2})
+    path.write_text(path.read_text().replace("patient", "Akte"))
+    repeated = "features=Age, AMH <i>$x$"
+    assert patients(path, repeated) == 120 and "120 patients" in study(path, repeated).notes[0]
+    assert patients(path, repeated, "group=none") == patients(path, "features=Age, Cause") == 240
+    assert len(study(path, repeated, "test.rows=Year = 2018").test.y) == 120
+
+
 @pytest.mark.parametrize(
     ("change", "words", "message"),
     [
@@ -88,6 +100,8 @@ def test_a_group_column_does_not_override_the_patient(table, group):
         (lambda i, r: {"Age": 998 + i % 2} if i < 6 else {}, [], r"table.missing='Age = 998\|999'"),
         (lambda i, r: {Y: 9} if i < 6 else {}, ["positive=>0"], "table.missing='Live birth = 9'"),
         (lambda i, r: {Y: -1} if i < 6 else {}, ["positive=1"], "table.missing='Live birth = -1'"),
+        (lambda i, r: {Y: -1} if i % 3 else {}, ["positive=1"], "table.missing='Live birth = -1'"),
+        (lambda i, r: {Y: 9} if i % 3 else {}, ["positive=>0"], "table.missing='Live birth = 9'"),
         (lambda i, r: {"Age": 999} if i == 239 else {}, ["test.rows=patient > 100"], "'Age = 999'"),
         (lambda i, r: {}, ["subgroups=Clinic"], "no column 'Clinic'"),
         (lambda i, r: {"Age": "Jän.26"}, [], "Excel turned into dates"),
