@@ -14,6 +14,7 @@ from .errors import UserError as UserError
 from .inference.opening import open_model as open_model
 from .networks.losses import DiceBCELoss as DiceBCELoss
 from .networks.losses import HierarchicalLoss as HierarchicalLoss
+from .runs.datamodule import DataModule as DataModule
 from .runs.doctor import doctor as doctor
 from .runs.ensemble import ensemble as ensemble
 from .runs.evaluate import evaluate as evaluate
@@ -27,6 +28,5 @@ from .studies.expansion.study import expansion as expansion
 from .studies.timelapse.frames import frames as frames
 from .tasks.classification.module import ClassificationModule as ClassificationModule
 from .tasks.segmentation.module import SegmentationModule as SegmentationModule
-from .training.datamodule import DataModule as DataModule
 
 __version__: str

@@ -149,7 +149,11 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
     applying, reading = "evaluate predict explain expansion", "check train cv evaluate predict explain"
     add_to(f"{applying} doctor", "--device", "NAME", "auto (default), cpu, cuda, cuda:N or mps")
     add_to(
-        f"{applying} export", "--trust", "TARGET", "let the model run this custom network", action="append"
+        f"{applying} export check train cv",
+        "--trust",
+        "TARGET",
+        "let a model or --config run this class",
+        action="append",
     )
     add_to(reading, "--images", "DIR", "the folder that holds a table's images")
     add_to(f"{reading} expansion frames", "--channel", "NAME", "the bright-field channel, by name or number")

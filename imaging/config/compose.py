@@ -15,6 +15,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from imaging.config.instantiate import require_trusted
 from imaging.config.schema import Schema
 from imaging.config.settings import Settings
 from imaging.errors import UserError, suggestion
@@ -121,7 +122,19 @@ def _read_stored(schema: type[Schema], path: Path, overrides: Sequence[str]) -> 
     if not isinstance(stored, dict):
         raise UserError(f"--config: {path} is not a run's config.yaml. Check the path.")
     stored.pop("provenance", None)
+    # A run folder may come from anyone. An interpolation could read the environment or supply a `_target_`.
+    stored = _literal(stored)
+    require_trusted(stored, path)
     return OmegaConf.merge(OmegaConf.structured(schema), stored)
+
+
+def _literal(value: Any) -> Any:
+    """Return the value with every `${` escaped, so that OmegaConf resolves nothing in it."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literal, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def key_of(override: str) -> str:

@@ -1,5 +1,6 @@
 """Building objects from `_target_` configs, and the rule for when a stored model may name one."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 from imaging.errors import UserError
 
 TARGET = "_target_"
+INSTANCE_ONLY = "_instance_only_"  # marks a stored network that its class and arguments do not rebuild
 NETWORK_ENTRY_POINTS = "imaging.networks"
 _TRUSTED: ContextVar[tuple[Any, ...]] = ContextVar("trusted", default=())
 
@@ -33,6 +35,11 @@ def instantiate(config: Any, key: str, *args: Any, **kwargs: Any) -> Any:
     given = next((each for each in _TRUSTED.get() if _given_as(each, target)), None)
     if hasattr(given, "state_dict") and not isinstance(given, type):
         return deepcopy(given)
+    if options.pop(INSTANCE_ONLY, False):
+        raise UserError(
+            f"{key}: the model does not say how to build its {target}. In Python, pass an instance to "
+            "imaging.open_model or imaging.trust. Or save it again, with its arguments in `network`."
+        )
     try:
         make = given or resolve_name(target)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
@@ -65,7 +72,7 @@ def qualified_name(network: Any) -> str:
 
 def _given_as(network: Any, target: str) -> bool:
     """Return whether the caller's class, function or instance is what `target` names. Imports nothing."""
-    if isinstance(network, str):
+    if not callable(network):
         return False
     module, _, name = str(target).replace(":", ".").rpartition(".")
     exported = getattr(sys.modules.get(module), "__dict__", {}).get(name)
@@ -74,7 +81,7 @@ def _given_as(network: Any, target: str) -> bool:
 
 @contextmanager
 def trust(*networks: Any) -> Iterator[None]:
-    """Let stored models use these custom networks inside a `with` block.
+    """Let stored models, and the `config` of an earlier run, run this code inside a `with` block.
 
     Args:
         networks: Each is a `_target_` name, a class, or an `nn.Module` to copy and load the weights into.
@@ -86,15 +93,18 @@ def trust(*networks: Any) -> Iterator[None]:
         _TRUSTED.reset(token)
 
 
-def require_trusted(config: dict[str, Any], model: object) -> None:
-    """Raise a UserError unless all code that `config` names is an installed entry point or is trusted."""
-    names = {point.value for point in entry_points(group=NETWORK_ENTRY_POINTS)}
-    names |= {each for each in _TRUSTED.get() if isinstance(each, str)}
-    for target in map(str, target_names(config)):
-        named = target.replace(":", ".") in {name.replace(":", ".") for name in names}
-        if not (named or any(_given_as(each, target) for each in _TRUSTED.get())):
-            raise UserError(
-                f"{model} was built by the code {target!r}, which opening it would run. If you trust that "
-                f"code, name it with --trust, or in Python `with imaging.trust(...)`. "
-                "An ONNX export of the model needs no code."
-            )
+def require_trusted(config: dict[str, Any], source: object) -> None:
+    """Raise a UserError unless all code that a stored `config` names is an entry point or is trusted."""
+    names = {f"{point.module}.{point.attr}" for point in entry_points(group=NETWORK_ENTRY_POINTS)}
+    names |= {each.replace(":", ".") for each in _TRUSTED.get() if isinstance(each, str)}
+    if untrusted := [
+        target
+        for target in dict.fromkeys(map(str, target_names(config)))
+        if target.replace(":", ".") not in names
+        and not any(_given_as(each, target) for each in _TRUSTED.get())
+    ]:
+        options = " ".join(f"--trust {shlex.quote(target)}" for target in untrusted)
+        raise UserError(
+            f"{source} names code that opening it would run. If you trust that code, add {options}, "
+            "or in Python use `with imaging.trust(...)`."
+        )

@@ -3,7 +3,9 @@
 import math
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +22,57 @@ from imaging.config.compose import check_keys, composing, configure, key_of, quo
 from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.files import PathLike
-from imaging.sweeps.plan import Interval, Overrides, Plan
 
+Overrides = list[str]
 MAX_TRIALS = 10_000
 SHORT_NAMES = ("hydra/launcher", "hydra.launcher.")
 
 ConfigStore.instance().store("imaging_job", {"job": 0})
 
 
+@dataclass(frozen=True)
+class Interval:
+    """The range in which a search draws one setting: on a `log` scale or not, `whole` numbers or not."""
+
+    key: str
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def word(self, value: float) -> str:
+        """Return the `key=value` word of a drawn number."""
+        return f"{self.key}={round(value) if self.whole else f'{value:.4g}'}"
+
+
+@dataclass
+class Plan:
+    """A trial takes one entry from each list of `choices`, and a number from each interval."""
+
+    choices: list[list[Overrides]]
+    intervals: list[Interval]
+    compose: Callable[[Overrides], Settings]
+    trials: int  # 0 for the whole grid
+    pick: bool
+    launch: Callable[[Any, Sequence[Callable[[], None]]], None] | None = None  # takes a folder and jobs
+
+    def grid(self) -> list[Overrides]:
+        """Return each trial's words. For a search, return enough to check every choice and interval end."""
+        ends = [[[each.word(each.low)], [each.word(each.high)]] for each in self.intervals]
+        axes = self.choices + ends
+        if self.trials:
+            picks = [
+                [axis[min(at, len(axis) - 1)] for axis in axes]
+                for at in range(max(map(len, axes), default=1))
+            ]
+            return [list(chain(*pick)) for pick in picks]
+        return [list(chain(*pick)) for pick in product(*axes)]
+
+
 def plan_sweep(
     words: Sequence[str], config_dir: PathLike | None = None, config: PathLike | None = None
 ) -> Plan:
+    """Return the plan of the sweep that these words describe. The other arguments are `configure`'s."""
     launcher = [word for word in words if key_of(word).startswith(SHORT_NAMES)]
     words = [word for word in words if word not in launcher]
     check_keys(Settings, words)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from imaging.config.settings import PLAIN, Settings
 from imaging.tasks.registry import get_task
 
+NO_EFFECT = "has no effect"
 HEAD = "model.hidden model.dropout"
 POOLING = "model.pooling model.stage model.span"
 PLAIN_CNN = "model.widths model.kernels model.depth model.batch_norm"
@@ -26,7 +27,7 @@ def unused_problems(settings: Settings, method: str | None) -> list[str]:
     for applies, keys, reason in _unused(settings, method):
         reasons = dict.fromkeys(keys.split() if applies else [], reason) | reasons
     return [
-        f"{key} has no effect {reason}."
+        f"{key} {NO_EFFECT} {reason}."
         for key, reason in reasons.items()
         if values[key] not in (neutral[key], settings.inherited.get(key, neutral[key]))
     ]

@@ -93,6 +93,10 @@ class CustomNetwork:
     dense: bool
     kind: str = "custom"
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.config[TARGET], str):
+            raise ValueError(f"its {TARGET} is not a name")
+
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
         return self.wrap(instantiate(self.config, "network", num_classes=outputs), outputs, size)
 

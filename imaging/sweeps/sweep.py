@@ -1,10 +1,14 @@
 """Many trials on one split. Validation images choose among them, and test images score only the choice."""
 
 import logging
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+from imaging.config.compose import key_of
+from imaging.config.multirun import Overrides, Plan
 from imaging.config.settings import Settings
+from imaging.config.unused import NO_EFFECT
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.files import PathLike
@@ -12,7 +16,7 @@ from imaging.runs.check import check_for_training
 from imaging.runs.outputs import Signature, choose_output, claim_output
 from imaging.runs.records import signature
 from imaging.runs.train import Method, Source, default_name
-from imaging.sweeps.plan import Overrides, Plan, Search, TrialPruner
+from imaging.sweeps.search import Search, TrialPruner
 from imaging.sweeps.selection import report_choice, trial_rows, validation_losses
 from imaging.sweeps.trials import Trial
 
@@ -25,6 +29,8 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
     valid = {number: each for number, (_, each) in enumerate(composed, 1) if isinstance(each, Settings)}
     if not valid:
         raise UserError(*dict.fromkeys(str(error) for _, error in composed))
+    if not (plan.trials and plan.choices):  # such a search has only sampled its combinations
+        _refuse_unused(composed)
     first = next(iter(valid.values()))
     source = Source.read(data, first)
     if any(
@@ -116,6 +122,18 @@ def _compose(plan: Plan, words: Overrides, method: Method) -> Settings | UserErr
         return settings
     except UserError as error:
         return error
+
+
+def _refuse_unused(composed: list[tuple[Overrides, Settings | UserError]]) -> None:
+    """Refuse a swept value that has no effect in any trial. If it has one in some, only the others fail."""
+    causes = defaultdict(list)
+    for words, result in composed:
+        problems = result.problems if isinstance(result, UserError) else []
+        for word in words:
+            start = f"{key_of(word)} {NO_EFFECT}"
+            causes[word].append(next((each for each in problems if each.startswith(start)), None))
+    if unused := {each[0]: None for each in causes.values() if all(each)}:
+        raise UserError(*map(str, unused))
 
 
 def _signature(valid: dict[int, Settings], source: Source) -> Signature:

@@ -11,13 +11,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from imaging.config.multirun import Overrides
 from imaging.config.settings import Settings
 from imaging.data.tables import read_table
 from imaging.errors import UserError
 from imaging.files import write_json
 from imaging.runs.outputs import is_finished
 from imaging.runs.train import Method, Source, run
-from imaging.sweeps.plan import History, Overrides, Pruned, TrialPruner
+from imaging.sweeps.search import History, Pruned, TrialPruner
 
 STOPPED = "stopped.json"
 

@@ -33,7 +33,9 @@ def configure_optimizers(settings: Settings, module: BaseModule) -> Any:
         return torch.optim.LBFGS(
             module.parameters(), optim.lr, LBFGS_ITERATIONS, line_search_fn="strong_wolfe"
         )
-    parts = zip(split_parameters(module), (1, optim.backbone_lr_factor), strict=True)
+    # A recipe's factor must not slow a user's network, all of which counts as the backbone.
+    factors = 1, 1 if settings.network else optim.backbone_lr_factor
+    parts = zip(split_parameters(module), factors, strict=True)
     groups = [{"params": parameters, "lr_factor": factor} for parameters, factor in parts if parameters]
     optimizer: torch.optim.Optimizer
     if settings.optimizer:

@@ -9,7 +9,7 @@ import pytest
 
 import imaging
 from imaging.config.multirun import plan_sweep
-from imaging.sweeps.plan import Pruned, Search
+from imaging.sweeps.search import Pruned, Search
 
 
 def test_validation_chooses_and_only_the_winner_meets_the_test_set(

@@ -58,11 +58,12 @@ class ClassificationModule(BaseModule):
         loss = HierarchicalLoss(membership, weights.cross_entropy, weights.coarse, weights.label_smoothing)
         return cls(network, spec.output, loss)
 
-    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        # Here the labels are still on the CPU. On a GPU, one out of range would end in a device assertion.
-        if not isinstance(self.loss, HierarchicalLoss) and batch[1].max() >= len(self.classes):
+    def _step(self, side: str, images: Tensor, targets: Tensor) -> Tensor:
+        # On a GPU, a label out of range ends in a device assertion. Reading it makes the host wait, so once.
+        unchecked = side == "test" or not self.current_epoch
+        if unchecked and not isinstance(self.loss, HierarchicalLoss) and targets.max() >= len(self.classes):
             raise UserError(COARSE_LABELS)
-        return batch
+        return super()._step(side, images, targets)
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         allowed = self.allowed[targets]

@@ -1,5 +1,6 @@
 """Our data checks, splits and preprocessing, for a Lightning Trainer of your own."""
 
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,11 +42,8 @@ class DataModule(LightningDataModule):
             settings = configure()
         if settings.model.frozen and "augment.views" in (settings.inherited or {}):
             # A frozen recipe's views are drawn once in all. Here an epoch draws anew.
-            settings, inherited = (
-                replace(settings, augment=replace(settings.augment, views=1)),
-                settings.inherited,
-            )
-            settings.inherited = inherited
+            settings = copy(settings)
+            settings.augment = replace(settings.augment, views=1)
         self.settings, dataset = settings, read_dataset(Path(data), settings.data_options)
         self.checked = check_for_training(dataset, settings, fold is not None, Memo())
         if fold is not None and not 0 <= fold < (folds := len(self.checked.partitions) - 1):
@@ -57,20 +55,26 @@ class DataModule(LightningDataModule):
         self.classes: Any = self.checked.targets.spec.output
 
     def train_dataloader(self) -> DataLoader:
+        """Return shuffled batches of the training images, augmented anew in each epoch."""
         return self._loader("train")
 
     def val_dataloader(self) -> DataLoader:
+        """Return batches of the validation images, in order."""
         return self._loader("val")
 
     def test_dataloader(self) -> DataLoader:
+        """Return batches of the test images, in order."""
         return self._loader("test")
 
     def predict_dataloader(self) -> DataLoader:
+        """Return the same batches as `test_dataloader`."""
         return self._loader("test")
 
     def _loader(self, side: str) -> DataLoader:
         if self.trainer and self.trainer.world_size > 1:
             raise UserError("imaging.DataModule serves one device. Give the Trainer devices=1.")
-        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
         dataset = self.examples.dataset(self.indices[side], augmented=side == "train")
-        return self.examples.loader(dataset, shuffle=side == "train", device=device)
+        if side != "train":  # a stock loader, since Trainer.predict builds it anew
+            return DataLoader(dataset, self.settings.trainer.batch_size)
+        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
+        return self.examples.loader(dataset, shuffle=True, device=device)

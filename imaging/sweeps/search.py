@@ -1,56 +1,17 @@
-"""Which trials a sweep tries: a grid, or draws by Optuna."""
+"""Draws the trials of a search with Optuna, and stops hopeless ones early."""
 
 import logging
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, product
 from typing import Any
 
-from imaging.config.settings import Settings
+from imaging.config.multirun import Overrides, Plan
 from imaging.progress import log_level
 
-Overrides = list[str]
 History = list[dict[str, float]]
 STARTUP_TRIALS = 5
 BENEFIT_OF_DOUBT = 0.75  # scores on a few images are noisy
 CHECKS = 10  # for pruning, spread over a trial's epochs
-
-
-@dataclass(frozen=True)
-class Interval:
-    key: str
-    low: float
-    high: float
-    log: bool
-    whole: bool
-
-    def word(self, value: float) -> str:
-        return f"{self.key}={round(value) if self.whole else f'{value:.4g}'}"
-
-
-@dataclass
-class Plan:
-    """A trial takes one entry from each list of `choices`, and a number from each interval."""
-
-    choices: list[list[Overrides]]
-    intervals: list[Interval]
-    compose: Callable[[Overrides], Settings]
-    trials: int  # 0 for the whole grid
-    pick: bool
-    launch: Callable[[Any, Sequence[Callable[[], None]]], None] | None = None  # takes a folder and jobs
-
-    def grid(self) -> list[Overrides]:
-        """With both ends of each interval, so that a search's settings can be checked before it starts."""
-        ends = [[[each.word(each.low)], [each.word(each.high)]] for each in self.intervals]
-        axes = self.choices + ends
-        if self.trials:
-            picks = [
-                [axis[min(at, len(axis) - 1)] for axis in axes]
-                for at in range(max(map(len, axes), default=1))
-            ]
-            return [list(chain(*pick)) for pick in picks]
-        return [list(chain(*pick)) for pick in product(*axes)]
 
 
 class Pruned(Exception):
