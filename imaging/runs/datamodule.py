@@ -75,6 +75,6 @@ class DataModule(LightningDataModule):
             raise UserError("imaging.DataModule serves one device. Give the Trainer devices=1.")
         dataset = self.examples.dataset(self.indices[side], augmented=side == "train")
         if side != "train":  # a stock loader, since Trainer.predict builds it anew
-            return DataLoader(dataset, self.settings.trainer.batch_size)
+            return DataLoader(dataset, batch_size=self.settings.trainer.batch_size)
         device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
         return self.examples.loader(dataset, shuffle=True, device=device)

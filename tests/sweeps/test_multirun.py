@@ -37,7 +37,7 @@ def test_tables_3_and_4_have_eight_architectures_and_three_seeds():
         (["loss.l2=interval(1,2)"], "sweep.trials"),
         (["loss.l2=tag(log,interval(0,2))", "sweep.trials=2"], "above 0"),
         (["seed=range(1000000000)"], "limit"),
-        (["split.seed=0,1"], "one split"),
+        (["split.seed=0,1"], "share one task, data set and split"),
         (["model=nothing,none"], "no model 'nothing'"),
     ],
 )
