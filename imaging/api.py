@@ -40,7 +40,10 @@ def train(
 def cv(
     data: PathLike, *overrides: str, out: PathLike | None = None, multirun: bool = False, **options: Any
 ) -> Path:
-    """Score every image out of fold, then train a model on all folds. The arguments are those of `train`."""
+    """Score every image out of fold, train a model on all folds, and return the run folder.
+
+    The arguments are those of `train`.
+    """
     return _train("cross-validation", data, overrides, out, multirun, **options)
 
 

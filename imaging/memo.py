@@ -16,7 +16,7 @@ class Memo:
         self._saved = 0.0
 
     def get(self, kind: str, inputs: object, compute: Callable[[], Value]) -> Value:
-        """`inputs` must show, in its repr, all that the result depends on."""
+        """Return the remembered result, or compute it. The repr of `inputs` must show all it depends on."""
         results, key, started = self._kinds.setdefault(kind, {}), repr(inputs), time.monotonic()
         if key in results:
             self._saved += results[key][1]
@@ -26,5 +26,5 @@ class Memo:
         return results[key][0]
 
     def clock(self) -> float:
-        """Seconds, as if nothing were shared, so that the first trial does not look the slowest."""
+        """Return seconds as if nothing were shared, so that the first trial does not look the slowest."""
         return time.monotonic() + self._saved

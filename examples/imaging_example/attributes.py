@@ -14,7 +14,7 @@ from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.report import with_interval
 from imaging.inference.spec import ModelSpec
 from imaging.tasks.image_level.pipeline import ImageLevelPipeline
-from imaging.tasks.image_level.protocols import ImageTargets, image_flags
+from imaging.tasks.image_level.protocols import IMAGE_FLAGS, NO_EMBRYO, ImageTargets, image_flags
 from imaging.tasks.protocols import Assessment, Decoder, Outputs, Report, Results, Row
 from imaging.tasks.registry import Task
 from imaging.training.module import BaseModule
@@ -33,7 +33,7 @@ class Attributes:
 class Prediction:
     """The result for one image."""
 
-    probabilities: np.ndarray  # (attributes,)
+    probabilities: np.ndarray  # (attributes,); NaN where no embryo was found
     flags: list[str]
 
 
@@ -70,7 +70,7 @@ class AttributeTargets(ImageTargets):
 
     def loss(self, index: int, result: Prediction) -> float:
         p_answer = np.where(self.answers[index], result.probabilities, 1 - result.probabilities)
-        return float(-np.log(p_answer.clip(1e-7)).mean())
+        return float(-np.log(np.nan_to_num(p_answer, nan=0.5).clip(1e-7)).mean())
 
 
 class AttributeModule(BaseModule):
@@ -100,18 +100,21 @@ class AttributePipeline(ImageLevelPipeline):
 class AttributeDecoder(Decoder):
     """Gives the column `p_<name>` for each attribute."""
 
+    flag_meanings = IMAGE_FLAGS
+
     def decode(self, outputs: Outputs) -> Prediction:
-        return Prediction(outputs["probabilities"].astype(float), image_flags(outputs))
+        flags = image_flags(outputs)
+        return Prediction(np.where(NO_EMBRYO in flags, np.nan, outputs["probabilities"].astype(float)), flags)
 
     def columns(self, result: Prediction | None) -> Row:
         names = self.spec.output.names
         return {f"p_{name}": result and result.probabilities[at] for at, name in enumerate(names)}
 
     def parse(self, cells: dict[str, str], flags: list[str]) -> Prediction:
-        return Prediction(np.array([float(cells[f"p_{name}"]) for name in self.spec.output.names]), flags)
+        return Prediction(np.array([float(cells[key] or "nan") for key in self.columns(None)]), flags)
 
     def difference(self, first: Prediction, second: Prediction) -> float:
-        return float(np.abs(first.probabilities - second.probabilities).max())
+        return float(np.abs(np.nan_to_num(first.probabilities) - np.nan_to_num(second.probabilities)).max())
 
     def describe(self) -> dict[str, Any]:
         return {"attributes": self.spec.output.names}
@@ -129,8 +132,9 @@ class AttributeReport(Report):
         truth = targets.answers[list(results)] == 1
         predicted = np.array([result.probabilities for result in results.values()])
         for name, yes, p in zip(targets.names, truth.T, predicted.T, strict=True):
-            accuracy = partial(jackknife.proportion, (p > 0.5) == yes)  # takes a subgroup's mask too
-            scores = {"accuracy": accuracy(), "AUC": auc_estimate(jackknife, yes, p)}
+            right = np.where(yes, p > 0.5, p <= 0.5)  # no prediction counts as wrong
+            accuracy = partial(jackknife.proportion, right)  # takes a subgroup's mask too
+            scores = {"accuracy": accuracy(), "AUC": auc_estimate(jackknife, yes, np.nan_to_num(p, nan=0.5))}
             assessment.metrics["attributes"][name] = scores
             assessment.headline += [(f"{name}: {key}", with_interval(each)) for key, each in scores.items()]
             assessment.measures[f"{name}: accuracy"] = accuracy

@@ -26,6 +26,8 @@ RESERVED = {
 
 @dataclass
 class TaskSettings:
+    """`task.*`: what is predicted."""
+
     name: str = "flat"
     kind: str = "classification"  # a key of the task registry
     hierarchy: dict[str, list[str]] = field(default_factory=dict)  # empty: the labels that the data has
@@ -41,6 +43,8 @@ class TaskSettings:
 
 @dataclass
 class ModelSettings:
+    """`model.*`: the network, and how an image becomes its input."""
+
     backbone: str = "resnet18.a1_in1k"
     pooling: str = one_of("native", "centre", "flatten")
     stage: int = -1
@@ -66,6 +70,8 @@ class ModelSettings:
 
 @dataclass
 class AugmentSettings:
+    """`augment.*`: random changes to the training images."""
+
     views: int = between(1, 1, 256)
     flips: bool = True
     rotate: float = between(0.0, 0, 180)
@@ -80,6 +86,8 @@ class AugmentSettings:
 
 @dataclass
 class LossSettings:
+    """`loss.*`: the weights of the built-in losses' terms."""
+
     cross_entropy: float = between(1.0, 0)
     dice: float = between(1.0, 0)
     coarse: float = between(0.0, 0)
@@ -89,6 +97,8 @@ class LossSettings:
 
 @dataclass
 class OptimSettings:
+    """`optim.*`: the built-in optimiser and learning-rate schedule."""
+
     name: str = one_of("adamw", "adam", "sgd", "lbfgs")
     lr: float = between(1e-3, 1e-12)
     backbone_lr_factor: float = between(1.0, 0)
@@ -101,6 +111,8 @@ class OptimSettings:
 
 @dataclass
 class TrainerSettings:
+    """`trainer.*`: how long and where to train, and which epoch to keep."""
+
     epochs: int = between(20, 1)
     batch_size: int = between(16, 2)
     keep: str = one_of("best", "last")
@@ -114,6 +126,8 @@ class TrainerSettings:
 
 @dataclass
 class SplitSettings:
+    """`split.*`: the training, validation and test sets."""
+
     seed: int = between(0, 0, 2**32 - 1)
     folds: int | None = None
     test_fraction: float = between(0.2, 0.01, 0.5)
@@ -122,6 +136,8 @@ class SplitSettings:
 
 @dataclass
 class SweepSettings:
+    """`sweep.*`: the trials of a sweep."""
+
     cases: list[str] = field(default_factory=list)  # each is key=value words; crossed with `over`
     over: list[str] = field(default_factory=list)  # words such as seed=0,1,2
     trials: int = between(0, 0, 10_000)  # above 0: an adaptive search of so many
@@ -205,10 +221,12 @@ class Settings(Schema):
             raise UserError(*problems)
 
     def validate(self) -> None:
+        """Raise a UserError for wrong values, and for settings that would have no effect."""
         super().validate()
         self.refuse_unused()
 
     def rules(self) -> dict[str, object]:
+        """Return each message about a combination of settings, and whether these break its rule."""
         model, trainer, task = self.model, self.trainer, get_task(self.task.kind)
         built_in = not self.network
         segmenting, plain = model.kind == "segmentation", built_in and model.backbone == PLAIN

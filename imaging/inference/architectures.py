@@ -26,6 +26,7 @@ class TimmClassifier:
     kind: str = "timm_classifier"
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+        """Return a network that maps (batch, 3, size, size) normalised images to (batch, outputs) logits."""
         from imaging.networks.backbones import RANDOM, building
         from imaging.networks.classifier import Classifier, timm_backbone
 
@@ -49,6 +50,7 @@ class PlainClassifier:
     kind: str = "plain_classifier"
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+        """Return a network that maps (batch, 3, size, size) normalised images to (batch, outputs) logits."""
         from imaging.networks.backbones import building
         from imaging.networks.classifier import Classifier, plain_cnn
 
@@ -67,6 +69,7 @@ class TimmUnet:
     kind: str = "timm_unet"
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+        """Return a network from (batch, 3, size, size) images to (batch, outputs, size, size) logits."""
         from imaging.networks.unet import Segmenter, timm_unet
 
         return Segmenter(timm_unet(self.backbone, self.decoder, outputs, weights))
@@ -80,6 +83,7 @@ class PlainUnet:
     kind: str = "plain_unet"
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+        """Return a network from (batch, 3, size, size) images to (batch, outputs, size, size) logits."""
         from imaging.networks import unet
 
         return unet.Segmenter(unet.PlainUnet(self.decoder[::-1], outputs))
@@ -98,6 +102,7 @@ class CustomNetwork:
             raise ValueError(f"its {TARGET} is not a name")
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+        """Return the user's network, as `wrap` does. This runs its code: check a stored one's trust first."""
         return self.wrap(instantiate(self.config, "network", num_classes=outputs), outputs, size)
 
     def wrap(self, network: Any, outputs: int, size: int) -> "nn.Module":

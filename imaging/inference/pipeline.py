@@ -36,6 +36,6 @@ class Pipeline(nn.Module):
 
 
 def by_image(outputs: dict[str, Tensor]) -> list[Outputs]:
-    """Split a batch of named tensors into NumPy arrays for each image."""
+    """Return a dict of NumPy arrays for each image, from named tensors with the batch first."""
     arrays = (values.cpu().numpy() for values in outputs.values())
     return [dict(zip(outputs, row, strict=True)) for row in zip(*arrays, strict=True)]

@@ -26,6 +26,7 @@ class InitialWeights:
 
     @property
     def has_weights(self) -> bool:
+        """Whether weights are loaded, from the hub or a file."""
         return self.pretrained or bool(self.file)
 
 

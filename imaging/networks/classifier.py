@@ -36,6 +36,7 @@ class Head(nn.Module):
         return (features - self.mean).div_(self.std)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return (batch, outputs) logits for (batch, features)."""
         return self.layers(self.standardise(features))
 
 
@@ -84,6 +85,7 @@ class Classifier(nn.Module):
         return torch.stack([pool_centre(each) for each in maps if each.shape[1] == maps[-1].shape[1]]).mean(0)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return (batch, outputs) logits for (batch, 3, size, size) normalised images."""
         return self.head(self.features(images))
 
     def fit_novelty(self, features: Tensor) -> None:

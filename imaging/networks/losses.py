@@ -29,6 +29,7 @@ class HierarchicalLoss(nn.Module):
         self.register_buffer("siblings", allowed @ (membership @ membership.T).float() > 0, persistent=False)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Return the scalar mean loss of (batch, fine) logits and (batch,) labels."""
         log_p = logits.float().log_softmax(1)
         fine, coarse = (
             -log_p.masked_fill(~classes[labels], -torch.inf).logsumexp(1).mean()
@@ -50,6 +51,7 @@ class DiceBCELoss(nn.Module):
         self.dice_weight, self.bce_weight = dice_weight, bce_weight
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Return the scalar mean loss of logits and targets, both (batch, channels, height, width)."""
         logits = logits.float()
         # Without smoothing, a speck in an empty view would outweigh every outline.
         dice = soft_dice(logits.sigmoid(), targets, 0.01 * targets.shape[2] * targets.shape[3])

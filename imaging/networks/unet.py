@@ -22,6 +22,7 @@ class Segmenter(nn.Module):
         return getattr(self.unet, "encoder", self.unet)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return (batch, outputs, size, size) logits, also if `unet` leaves out a single channel's axis."""
         logits = self.unet(images)
         return logits if logits.ndim == 4 else logits[:, None]
 
@@ -56,6 +57,7 @@ class PlainUnet(nn.Module):
         self.output = nn.Conv2d(widths[0], outputs, 1)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return (batch, outputs, size, size) logits for (batch, 3, size, size) images."""
         skips = [self.encoder[0](images)]
         for block in self.encoder[1:]:
             skips.append(block(nn.functional.max_pool2d(skips[-1], 2)))

@@ -167,7 +167,10 @@ def _conflicts(checked: CheckedData) -> list[str]:
 
 
 def read_all(targets: Targets, keep: bool) -> CheckedData:
-    """Decode every file. With `keep`, hold on to the small copies that training needs."""
+    """Decode every file, and return the data with its problems and duplicates but no partitions.
+
+    With `keep`, it holds the small copies that training needs.
+    """
     dataset, samples, spec = targets.dataset, targets.samples, targets.spec
     problems = dataset.problems + targets.problems()
     spread: Callable = thread_map

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def demo(blastocyst: Settings, cumulus: Settings, out: PathLike | None = None) -> Path:
+    """Train, evaluate and predict with both settings on drawn images, and return the folder of the runs."""
     folder, reports = choose_output(out, "demo"), []
     with claim_output(folder):
         for settings, draw, count in ((blastocyst, write_embryos, 400), (cumulus, write_complexes, 64)):

@@ -100,7 +100,7 @@ def write_results(
     sections: Sequence[Section] = (),
     notes: Sequence[str] = (),
 ) -> Assessment:
-    """Score the predictions, and write predictions.csv, metrics.json and report.html.
+    """Write predictions.csv, metrics.json and report.html, and return the predictions' scores.
 
     `facts` are lines of the report on the method, and `details` further entries of metrics.json.
     """

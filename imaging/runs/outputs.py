@@ -34,6 +34,7 @@ def choose_output(out: PathLike | None, name: str, signature: Signature | None =
 
 
 def is_finished(folder: Path) -> bool:
+    """Return whether the folder holds a run that ended well."""
     return (folder / "metrics.json").exists() and not (folder / UNFINISHED).exists()
 
 

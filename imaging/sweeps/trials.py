@@ -25,6 +25,8 @@ STOPPED = "stopped.json"
 
 @dataclass
 class Trial:
+    """One combination of a sweep's settings. Its state is in its folder, so that a sweep can be continued."""
+
     number: int
     words: Overrides
     folder: Path
@@ -32,10 +34,12 @@ class Trial:
 
     @property
     def status(self) -> str:
+        """One of waiting, done, failed and pruned."""
         return "done" if is_finished(self.folder) else self._stopped.get("status", "waiting")
 
     @property
     def cause(self) -> str:
+        """Why it failed, or ""."""
         return self._stopped.get("cause", "")
 
     @property
@@ -48,11 +52,12 @@ class Trial:
         return " ".join(word for word in self.words if not word.startswith("seed="))
 
     def stop(self, status: str, cause: str = "") -> None:
+        """Record that it failed or was pruned, and delete its checkpoints."""
         write_json(self.folder / STOPPED, {"status": status, "cause": " ".join(cause.split())[:500]})
         shutil.rmtree(self.folder / "checkpoints", ignore_errors=True)
 
     def curve(self) -> History:
-        """The first validation round of a finished trial."""
+        """Return each epoch's `val_score` on the first validation split, or nothing if it is not done."""
         rows = read_table(self.folder / "history.csv", ["round"]).rows if self.status == "done" else []
         return [
             {"val_score": float(row["val_score"])}
@@ -61,13 +66,14 @@ class Trial:
         ]
 
     def losses(self) -> dict[str, dict[str, float]]:
-        """For each model, the loss on each of its validation images."""
+        """Return the loss on each validation image, by the model's name and then the image's."""
         losses: dict[str, dict[str, float]] = {}
         for row in read_table(self.folder / "validation.csv", ["loss"]).rows:
             losses.setdefault(row["model"], {})[row["image"]] = float(row["loss"])
         return losses
 
     def run(self, source: Source, method: Method, pruner: TrialPruner | None = None) -> None:
+        """Fill the trial's folder. Any failure but an OSError is recorded there, not raised."""
         settings = self.settings
         assert settings
         try:

@@ -99,9 +99,10 @@ class Learner:
         return model.predict_samples([self.data.targets.samples[index] for index in indices])
 
     def learn(self, partition: Partition, folder: Path, watch: Callable[[History], None]) -> FoldResult:
-        """Train the partition's model. Validation images choose the epoch and the calibration.
+        """Train the partition's model, and return it with its history.
 
-        The test images play no part. `watch` sees the epochs of the first validation split.
+        Validation images choose the epoch and the calibration, and the test images play no part. `watch`
+        sees the epochs of the first validation split.
         """
         rows, kept_epochs = [], []
 

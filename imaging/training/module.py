@@ -46,7 +46,10 @@ class BaseModule(LightningModule):
         raise NotImplementedError
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """Return scalars to log, each a mean over the batch, without reading a value from the device."""
+        """Return scalars to log, each a mean over the batch, without reading a value from the device.
+
+        `train` and `cv` need the one that `score` names. It is better when higher, and at most 1.
+        """
         return {}
 
     def forward(self, images: Tensor) -> Tensor:
@@ -54,16 +57,20 @@ class BaseModule(LightningModule):
         return self.network(images)
 
     def training_step(self, batch: list[Tensor], index: int) -> Tensor:
+        """Log the loss and scores of `(images, targets)`, and return the scalar loss with any `penalty`."""
         loss = self._step("train", *batch)
         return loss + self.penalty() if self.penalty else loss
 
     def validation_step(self, batch: list[Tensor], index: int) -> None:
+        """Log the loss, scores and metrics under `val/`."""
         self._step("val", *batch)
 
     def test_step(self, batch: list[Tensor], index: int) -> None:
+        """Log the loss, scores and metrics under `test/`."""
         self._step("test", *batch)
 
     def predict_step(self, batch: list[Tensor], index: int) -> Tensor:
+        """Return the logits of `batch[0]`, without calibration or averaging over flips."""
         return self(batch[0])
 
     def _step(self, side: str, images: Tensor, targets: Tensor) -> Tensor:
@@ -81,4 +88,5 @@ class BaseModule(LightningModule):
         return loss
 
     def configure_optimizers(self) -> Any:
+        """Return what `optimizer` gives, or else AdamW at `lr`."""
         return self.optimizer(self) if self.optimizer else torch.optim.AdamW(self.parameters(), self.lr)

@@ -15,17 +15,17 @@ VIEWS = [(flips, transposed) for transposed in (False, True) for flips in ([], [
 
 
 def as_images(images: list[np.ndarray]) -> Tensor:
-    """Grey or RGB arrays of one size."""
+    """Return (batch, 1 or 3, height, width) from grey or RGB arrays of one size."""
     return torch.from_numpy(np.stack([np.atleast_3d(image) for image in images])).permute(0, 3, 1, 2)
 
 
 def as_pixels(image: Tensor) -> np.ndarray:
-    """One image, back as an 8-bit grey or RGB array."""
+    """Return an 8-bit grey or RGB array from one (1 or 3, height, width) image."""
     return image.permute(1, 2, 0).squeeze(2).contiguous().byte().cpu().numpy()
 
 
 def in_colour(images: Tensor, colour: bool) -> Tensor:
-    """Three channels or one, as floats."""
+    """Return floats with three channels if `colour`, or else with one."""
     if colour or images.shape[1] == 1:
         return images.float().expand(-1, 3 if colour else 1, -1, -1)
     red, green, blue = (images[:, at : at + 1].float() * weight for at, weight in enumerate(LUMA))
@@ -33,29 +33,29 @@ def in_colour(images: Tensor, colour: bool) -> Tensor:
 
 
 def extent(images: Tensor) -> Tensor:
-    """(batch, 2): width and height."""
+    """Return each image's width and height, shape (batch, 2)."""
     sides = [torch.full((images.shape[0],), images.shape[axis], device=images.device) for axis in (3, 2)]
     return torch.stack(sides, 1).float()
 
 
 def square(centres: Tensor, sides: Tensor) -> Tensor:
-    """Windows from (batch, 2) centres and (batch, 1) sides."""
+    """Return (batch, 4) square windows from (batch, 2) centres and (batch, 1) sides."""
     sides = sides.clamp(min=8).expand_as(centres)
     return torch.cat([centres - sides / 2, sides], -1)
 
 
 def whole_frame(images: Tensor) -> Tensor:
-    """The smallest square that holds the image."""
+    """Return the smallest square window that holds each image, shape (batch, 4)."""
     return square(extent(images) / 2, extent(images).amax(1, keepdim=True))
 
 
 def crop_resize(images: Tensor, windows: Tensor, size: int) -> Tensor:
-    """Each window's content at size × size."""
+    """Return each window's content, shape (batch, channels, size, size)."""
     return _resample(images.float(), windows, size, size).clamp(0, 255)
 
 
 def paste(maps: Tensor, windows: Tensor, images: Tensor, outside: float) -> Tensor:
-    """Undoes `crop_resize`: the maps at the images' size, with the value `outside` beyond their windows."""
+    """Return the maps at the images' size, with `outside` beyond their windows. Undoes `crop_resize`."""
     scale = maps.shape[-1] / windows[:, 2:]
     framed = torch.nn.functional.pad(maps, (2, 2, 2, 2), value=outside)
     back = torch.cat([2 - windows[:, :2] * scale, extent(images) * scale], 1)
@@ -63,7 +63,7 @@ def paste(maps: Tensor, windows: Tensor, images: Tensor, outside: float) -> Tens
 
 
 def on_image(windows: Tensor, images: Tensor, size: int) -> Tensor:
-    """(batch, size, size): which pixels of a cut come from inside the image."""
+    """Return which pixels of each crop come from inside its image, shape (batch, size, size)."""
     steps = (torch.arange(size, device=windows.device) + 0.5) / size
     places = windows[:, :2, None] + steps * windows[:, 2:, None]
     inside = (places >= 0) & (places <= extent(images)[:, :, None])
@@ -115,7 +115,7 @@ class _Axis:
 
 
 def box_mean(maps: Tensor, width: int, padded: bool = True) -> Tensor:
-    """The mean of the pixels around each one, or without `padded` over each square that fits."""
+    """Return the mean of the square around each pixel, or without `padded` of each square that fits."""
     margin = width // 2 * padded
     if torch.compiler.is_exporting():
         return avg_pool2d(maps, width, 1, margin, count_include_pad=False)
@@ -131,6 +131,7 @@ def box_mean(maps: Tensor, width: int, padded: bool = True) -> Tensor:
 
 
 def turn(images: Tensor, view: int, back: bool = False) -> Tensor:
+    """Return the images flipped and transposed as in `VIEWS[view]`, or with `back` the inverse of that."""
     flips, transposed = VIEWS[view]
     if transposed and back:
         images = images.transpose(2, 3)
@@ -139,6 +140,6 @@ def turn(images: Tensor, view: int, back: bool = False) -> Tensor:
 
 
 def radial_distance(maps: Tensor) -> Tensor:
-    """(height, width): 0 at the centre of the maps, 1 at the middle of an edge."""
+    """Return (height, width) distances: 0 at the centre of the maps, 1 at the middle of an edge."""
     y, x = ((torch.arange(side, device=maps.device) + 0.5) / side * 2 - 1 for side in maps.shape[2:])
     return (y[:, None] ** 2 + x**2).sqrt()

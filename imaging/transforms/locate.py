@@ -51,6 +51,7 @@ class EmbryoCropper(nn.Module):
             self.register_buffer(name, torch.tensor(values).float(), persistent=False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (batch, 1 or 3, size, size) crops and their (batch, 4) windows."""
         images, frame = in_colour(images, self.colour), extent(images)
         windows = torch.cat([torch.zeros_like(frame), frame], 1)
         if self.locate:

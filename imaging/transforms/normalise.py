@@ -27,6 +27,7 @@ class Normalise(nn.Module):
         self.register_buffer("std", 255 * torch.tensor(std).view(1, -1, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Return (batch, 3, size, size) floats for (batch, 1 or 3, size, size) pixels from 0 to 255."""
         pixels = pixels.float()
         mean = pixels.mean((2, 3), keepdim=True)
         if self.method == "weights":

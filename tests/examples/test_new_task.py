@@ -51,6 +51,8 @@ def test_every_command_works(example, embryos, edited, rows, tmp_path):
     ]
     together = probabilities(imaging.evaluate(joined, other, out=tmp_path / "scores"))
     np.testing.assert_allclose(together, np.mean(each, 0), atol=1e-4)
+    blank = imaging.open_model(run).predict(np.full((64, 64), 128, np.uint8))
+    assert blank.flags == ["no embryo found"] and np.isnan(blank.probabilities).all()
     exported = imaging.predict(imaging.export(run), other, out=tmp_path / "exported")
     np.testing.assert_allclose(probabilities(exported), each[-1], atol=1e-3)
 
