@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import comb
 from pathlib import Path, PurePosixPath
 
@@ -95,7 +95,7 @@ def class_name(name: str, roi: ImagejRoi, image_name: str) -> str:
     name = (
         re.sub(rf"^{re.escape(image_name)}(?![^\W_])", "", name, flags=re.IGNORECASE) if image_name else name
     )
-    words = re.sub(r"^(\d+[-_ ])*[-_ ]*|[-_ #\d]*$", "", name)
+    words = re.sub(r"^(\d+[-_ ])*[-_ ]*|[-_ #\d]*$", "", name).strip("[]")
     return (
         "" if words.casefold() in ("roi", "roiset") else words or (f"group {roi.group}" if roi.group else "")
     )
@@ -214,6 +214,20 @@ def write_roi(path: Path, mask: np.ndarray, image: Path | None = None) -> None:
 
     It is a traced selection, or a composite one if the mask has holes or several pieces.
     """
+    with atomically(path) as scratch:
+        scratch.write_bytes(_trace(mask, path.stem, image).tobytes())
+
+
+def write_roi_set(path: Path, masks: Mapping[str, np.ndarray], image: Path | None = None) -> None:
+    """Write boolean masks, by their class names, as a set for ImageJ's ROI Manager. See `write_roi`."""
+    with atomically(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, mask in masks.items():
+            # Brackets keep the digits of a name such as pn2 from being read as numbering.
+            shown = f"[{name}]" if re.search(r"\d", name) and not name.isdecimal() else name
+            archive.writestr(zipfile.ZipInfo(f"{shown}.roi"), _trace(mask, shown, image).tobytes())
+
+
+def _trace(mask: np.ndarray, name: str, image: Path | None) -> ImagejRoi:
     orientation = image_info(image).orientation if image else 1
     # The two quarter turns undo each other; every other orientation undoes itself.
     stored = upright(mask, {6: 8, 8: 6}.get(orientation, orientation))
@@ -224,13 +238,12 @@ def write_roi(path: Path, mask: np.ndarray, image: Path | None = None) -> None:
     outlines = [(contour[:, 0] + 1) // 2 + [left, top] for contour in contours]
     outlines = [corners[(corners != np.roll(corners, 1, 0)).any(1)] for corners in outlines]
     if len(outlines) == 1:
-        roi = ImagejRoi.frompoints(outlines[0], name=path.stem)
+        roi = ImagejRoi.frompoints(outlines[0], name=name)
         roi.roitype = ROI_TYPE.TRACED
     else:
         parts = [np.r_[MOVE, np.insert(each, 0, LINE, axis=1).ravel()[1:], CLOSE] for each in outlines]
         segments = np.concatenate(parts).astype(np.float32)
-        roi = ImagejRoi(roitype=ROI_TYPE.RECT, name=path.stem, left=left, top=top)
+        roi = ImagejRoi(roitype=ROI_TYPE.RECT, name=name, left=left, top=top)
         roi.multi_coordinates, roi.shape_roi_size = segments, len(segments)
     roi.right, roi.bottom = left + width, top + height
-    with atomically(path) as scratch:
-        scratch.write_bytes(roi.tobytes())
+    return roi

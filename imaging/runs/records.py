@@ -4,6 +4,7 @@ import hashlib
 import html
 import platform
 import re
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -36,8 +37,10 @@ PACKAGES = [
 def data_hashes(dataset: Dataset) -> dict[str, str]:
     """Return a hash for each image: of its file, its masks and its cells, but not of where the folder is."""
 
+    remembered = cache(file_hash)  # one COCO file serves every image
+
     def digest(sample: Sample) -> str:
-        files = map(file_hash, [sample.path, *sample.masks.values()])
+        files = map(remembered, [sample.path, *sample.masks.values()])
         return hashlib.sha256(repr([*files, *sorted(sample.cells.items())]).encode()).hexdigest()[:16]
 
     root = f"{dataset.source.as_posix()}/"

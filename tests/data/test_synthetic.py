@@ -2,13 +2,24 @@ import csv
 from collections import Counter
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import pytest
 from numpy.random import default_rng
 
-from imaging.data.synthetic import draw_background, draw_complex, draw_embryo, write_complexes, write_embryos
+from imaging.data.synthetic import (
+    draw_background,
+    draw_complex,
+    draw_complex_structures,
+    draw_embryo,
+    draw_embryo_structures,
+    draw_graded_embryo,
+    write_complexes,
+    write_embryos,
+    write_graded_embryos,
+)
 
 
 def read_rows(table: Path) -> list[dict[str, str]]:
@@ -81,3 +92,37 @@ def test_the_complex_table_lists_images_with_binary_masks(tmp_path: Path) -> Non
         mask = read_png(table.parent / row["mask"])
         assert np.unique(mask).tolist() == [0, 255]
         assert read_png(table.parent / row["image"]).shape == (*mask.shape, 3)
+
+
+def test_structure_masks_lie_on_what_was_drawn() -> None:
+    shown = {1: {1, 5}, 2: {1, 5}, 3: {1, 4, 5}, 4: {1, 2, 3, 4}, 5: {1, 2, 3, 4}}
+    for stage, numbers in shown.items():
+        image, labels = draw_embryo_structures(stage, default_rng(stage), 128)
+        assert set(np.unique(labels)) == {0, *numbers}
+        assert (
+            image[np.isin(labels, [2, 3, 5])].mean() < image[labels == 1].mean() < image[labels == 0].mean()
+        )
+    image, labels = draw_complex_structures(default_rng(0))
+    assert image[labels == 3].mean() < image[labels == 2].mean() < image[labels == 0].mean()
+
+
+def test_graded_embryos_show_each_trait() -> None:
+    def area(number: int, *grade: Any) -> int:
+        return np.count_nonzero(draw_graded_embryo(*grade, default_rng(0))[1] == number)
+
+    def texture(te: str) -> float:
+        image, labels = draw_graded_embryo(4, "B", te, default_rng(0))
+        return cv2.Laplacian(cv2.blur(image[..., 1], (3, 3)), cv2.CV_32F)[labels == 4].std()
+
+    cavities = [area(4, expansion, "B", "B") for expansion in (1, 2, 3, 4, 6)]
+    assert cavities == sorted(cavities)
+    assert area(1, 6, "B", "B") == 0
+    assert area(3, 4, "A", "B") > 1.5 * area(3, 4, "B", "B") > 3 * area(3, 4, "C", "B")
+    assert texture("A") > texture("B") > texture("C")
+
+
+def test_the_table_of_grades_is_balanced(tmp_path: Path) -> None:
+    rows = read_rows(write_graded_embryos(tmp_path, 12, size=48))
+    assert Counter(row["grade"][0] for row in rows) == dict.fromkeys("123456", 2)
+    assert all(len(row["grade"]) == (1 if row["grade"] < "3" else 3) for row in rows)
+    assert all(90 < float(row["diameter"]) < 240 for row in rows)
