@@ -38,6 +38,9 @@ class TaskSettings:
     positive: str | None = None
     critical: str | None = None
     ordinal: bool = False
+    structures: Any = None  # the names of the mask values 1, 2…, or each name with its values or classes
+    ignore: Any = None  # the mask values or classes that are neither trained on nor scored
+    max_size: int = between(512, 32, 1024)  # the most that thin structures may raise model.size to
     options: dict[str, Any] = field(default_factory=dict)  # of a task from another package
 
 

@@ -62,3 +62,26 @@ class DiceBCELoss(nn.Module):
 def soft_dice(found: Tensor, true: Tensor, smoothing: float = 1) -> Tensor:
     """Return the mean Dice of (batch, channels, height, width) maps from 0 to 1, image by image."""
     return ((2 * (found * true).sum((2, 3)) + smoothing) / ((found + true).sum((2, 3)) + smoothing)).mean()
+
+
+class DiceCELoss(nn.Module):
+    """Soft Dice loss plus cross-entropy, on (batch, classes, height, width) logits and targets.
+
+    Class 0 is the background. A pixel's targets sum to 1, or to 0 if it is ignored. Each other Dice is
+    pooled over the batch, so that thin and large classes weigh alike, and an image may lack some.
+    """
+
+    def __init__(self, dice_weight: float = 1, cross_entropy_weight: float = 1) -> None:
+        super().__init__()
+        self.dice_weight, self.cross_entropy_weight = dice_weight, cross_entropy_weight
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        log_p, known = logits.float().log_softmax(1), targets.sum(1, keepdim=True)
+        dice = pooled_dice(log_p[:, 1:].exp() * known, targets[:, 1:])
+        cross_entropy = -(targets * log_p).sum() / known.sum().clamp(min=1)
+        return self.dice_weight * (1 - dice) + self.cross_entropy_weight * cross_entropy
+
+
+def pooled_dice(found: Tensor, true: Tensor) -> Tensor:
+    """Return the channels' mean Dice of (batch, channels, height, width) maps, each over the whole batch."""
+    return soft_dice(*(maps.transpose(0, 1).flatten(2)[None] for maps in (found, true)))

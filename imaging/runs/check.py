@@ -127,7 +127,7 @@ def check_for_training(
     kind = get_task(settings.task.kind).targets
     targets = kind(ModelSpec.of(settings, kind.output(settings, dataset)), dataset)
     cropping = replace(targets.spec.preprocessing, normalise="")  # normalising comes later
-    decoded = memo.get("decoded", (cropping, keep), lambda: read_all(targets, keep))
+    decoded = memo.get("decoded", (cropping, targets.spec.output, keep), lambda: read_all(targets, keep))
     checked = replace(decoded, targets=targets, problems=list(decoded.problems))
     checked.problems += given_split_problems(dataset, checked.originals) + _conflicts(checked)
     strata = _strata(checked.stratify_keys)

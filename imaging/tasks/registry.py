@@ -20,6 +20,7 @@ ENTRY_POINTS = "imaging.tasks"
 BUILT_IN = {
     "classification": "imaging.tasks.classification:ClassificationTask",
     "segmentation": "imaging.tasks.segmentation:SegmentationTask",
+    "structures": "imaging.tasks.structures:StructuresTask",
 }
 
 

@@ -37,7 +37,7 @@ class Augmenter:
     def __call__(
         self, rng: np.random.Generator, image: np.ndarray, mask: np.ndarray | None = None
     ) -> tuple[np.ndarray, Any]:
-        """Return the changed 8-bit image, and the (height, width) float mask, if any, moved with it."""
+        """Return the changed 8-bit image, and any (height, width[, layers]) float mask, moved with it."""
         if not hasattr(self._local, "pipeline"):
             self._local.pipeline = self._pipeline()
         self._local.pipeline.set_random_seed(int(rng.integers(2**32)))
@@ -114,8 +114,10 @@ def _apply(transform: Any, image: np.ndarray, mask: np.ndarray | None) -> tuple[
         if mask is None:
             tensor = transform(tensor)
         else:
-            tensor, moved = transform(tv_tensors.Image(tensor), tv_tensors.Mask(mask))
-            mask = moved.numpy()
+            tensor, moved = transform(
+                tv_tensors.Image(tensor), tv_tensors.Mask(np.atleast_3d(mask).transpose(2, 0, 1).copy())
+            )
+            mask = moved.permute(1, 2, 0).numpy().reshape(*moved.shape[1:], *mask.shape[2:])
         return as_pixels(tensor) if tensor.dtype == torch.uint8 else tensor.numpy(), mask
     changed = transform(image=image, **({} if mask is None else {"mask": mask}))
     if isinstance(changed, dict):

@@ -15,7 +15,7 @@ from lightning.pytorch.strategies import Strategy
 import imaging
 from imaging.cli.main import main
 from imaging.config import compose
-from imaging.data.synthetic import write_complexes, write_embryos
+from imaging.data.synthetic import write_complexes, write_embryos, write_structures
 from imaging.runs import demo
 
 SECOND = "cuda:1"
@@ -24,6 +24,7 @@ MODELS = {
     "frozen": ["model.backbone=test_vit", "model.stage=-1", "augment.views=2", "trainer.val_rounds=1"],
     "fine-tuned": ["model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
     "segmenter": ["task=cumulus", "model.decoder=[16,8]", "augment.views=1"],
+    "structures": ["task=structures", "model.backbone=test_resnet", "model.decoder=[8,8]", "augment.views=1"],
 }
 
 
@@ -33,7 +34,9 @@ def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     embryos = [write_embryos(folder / f"e{n}", count, n, size=64) for n, count in enumerate((40, 10))]
     complexes = [write_complexes(folder / f"c{n}", count, n) for n, count in enumerate((12, 2))]
-    return {name: complexes if "task=cumulus" in words else embryos for name, words in MODELS.items()}
+    parts = [write_structures(folder / f"s{n}", count, n, 64, (2, 4)) for n, count in enumerate((16, 2))]
+    by_task = {"task=cumulus": complexes, "task=structures": parts}
+    return {name: by_task.get(words[0], embryos) for name, words in MODELS.items()}
 
 
 @pytest.fixture(scope="module")

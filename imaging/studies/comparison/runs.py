@@ -19,10 +19,8 @@ from imaging.evaluation.intervals import Estimate, Jackknife
 from imaging.evaluation.scorecard import Scorecard
 from imaging.files import PathLike
 from imaging.runs.outputs import UNFINISHED, is_finished
-from imaging.tasks.classification import metrics as classification
-from imaging.tasks.segmentation import metrics as segmentation
+from imaging.tasks.registry import get_task
 
-SCORECARDS = {"classification": classification.scorecard, "segmentation": segmentation.scorecard}
 SCORED_ON = {
     "training": "test",
     "evaluation": "test",
@@ -60,7 +58,9 @@ class Run:
     def scorecard(self, images: Sequence[str]) -> Scorecard:
         """Return the task's measures on these images."""
         rows = [self.rows[image] for image in images]
-        return SCORECARDS[self.metrics["kind"]](self.metrics, rows, self.jackknife(images))
+        if not (scorecard := get_task(self.metrics["kind"]).scorecard):
+            raise UserError(f"{self.folder} is of a task that has no measures to compare. Leave it out.")
+        return scorecard(self.metrics, rows, self.jackknife(images))
 
     def stored(self, measure: str) -> Estimate:
         """Return the entry of metrics.json at a path such as coarse.accuracy."""
@@ -118,7 +118,7 @@ def _read_run(folder: Path) -> Run:
         raise UserError(f"{folder} is unfinished. Wait for it, or repeat its command to continue it.")
     with _intact(folder / "metrics.json"):
         metrics = json.loads((folder / "metrics.json").read_bytes()) if is_finished(folder) else {}
-        if metrics.get("kind") not in SCORECARDS or metrics.get("method") not in SCORED_ON:
+        if not metrics.get("kind") or metrics.get("method") not in SCORED_ON:
             raise UserError(f"{folder} is not a run or a sweep. Give the --out of train, cv or evaluate.")
     run = Run(folder, metrics, {}, {}, [])
     with _intact(path := folder / "config.yaml"):

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - /model: unet
+  - _self_
+task:
+  name: structures
+  kind: structures

@@ -1,0 +1,95 @@
+"""Finds the object in a shrunken frame, then outlines its structures in a crop of the full image."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from imaging.inference.pipeline import Pipeline
+from imaging.inference.spec import ModelSpec
+from imaging.tasks.segmentation import pipeline as regions
+from imaging.tasks.structures.geometry import MARGIN
+from imaging.transforms.geometry import crop_resize, in_colour, on_image, paste, square, turn, whole_frame
+
+SEARCH_SIZE = 256  # below it, the frame is also searched at twice the size
+
+
+class StructurePipeline(Pipeline):
+    """Images to `labels`, the crop's `side` in the image and `size` in the network, and a `rival`.
+
+    `labels` is (batch, height, width) uint8: 0 for the background, n for structure n. `rival` is the area of
+    the largest other object, as a share of this one's.
+    """
+
+    @staticmethod
+    def logits(spec: ModelSpec) -> int:
+        return len(spec.output.names) + 2
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        images = in_colour(images, self.preprocessing.colour)
+        window = whole_frame(images)[:, None]
+        rival, found = torch.zeros_like(window[:, 0, 0]), window[:, :, 2] > 0
+        if self.preprocessing.locate:
+            window, rival, found = self._locate(images, window)
+        logits, extent = self._logits(images, window, self.specs[0].test_views)
+        kept, size = found[..., None, None], extent.shape[2]
+        if self.preprocessing.locate:  # a neighbour may reach into the crop's margin
+            kept = kept & regions._grown(regions._central(extent), size // 24)
+        shares = logits[:, 0].softmax(1)
+        # Enlarging probabilities, not labels, keeps the outlines smooth.
+        leads = paste(torch.where(kept, shares[:, 1:] - shares[:, :1], -1), window[:, 0], images, -1)
+        best, number = leads.max(1)
+        labels = torch.where(best > 0, number + 1, 0).byte()
+        return {
+            "labels": labels,
+            "side": window[:, 0, 2],
+            "size": torch.full_like(rival, size),
+            "rival": rival,
+        }
+
+    def _locate(self, images: Tensor, frame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the (batch, 1, 4) crop of the largest object, its rival's share, and whether it exists."""
+        search = self._logits(images, frame)[1]
+        if search.shape[2] < SEARCH_SIZE:
+            search = self._logits(images, frame, zoom=2)[1].maximum(interpolate(search, scale_factor=2))
+        candidates, promising = regions._candidates(search)
+        windows = regions._around(candidates, frame)
+        hulls = regions._central(self._logits(images, windows)[1]) & promising
+        areas, boxes = hulls.float().mean((2, 3)) * windows[..., 2] ** 2, regions._around(hulls, windows)
+        chosen = areas.argmax(1, keepdim=True) == torch.arange(areas.shape[1], device=areas.device)
+        box = (boxes * chosen[..., None].float()).sum(1, keepdim=True)
+        gaps = (_centres(boxes) - _centres(box)).square().sum(2).sqrt()
+        rival = (areas * (gaps > box[..., 2] / regions.MARGIN / 2)).amax(1) / areas.amax(1).clamp(min=1)
+        # The first crop may have held only part of the object.
+        box = regions._around(regions._central(self._logits(images, box)[1]), box)
+        window = square(_centres(box), box[..., 2:3] * MARGIN / regions.MARGIN)
+        return window, rival, areas.amax(1, keepdim=True) >= (regions.SMALLEST * frame[..., 2]) ** 2
+
+    def _logits(
+        self, images: Tensor, windows: Tensor, views: int = 1, zoom: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """Return the members' mean logits in (batch, windows, 4) windows. Each member works at its own size.
+
+        Those of the background and the structures are (batch, windows, structures + 1, size, size), and those
+        of the hull (batch, windows, size, size).
+        """
+        sizes = [zoom * int(spec.calibration["size"]) for spec in self.specs]
+        size, every = max(sizes), []
+        for member, own in zip(self.members, sizes, strict=True):
+            crops = torch.stack([crop_resize(images, each, own) for each in windows.unbind(1)], 1)
+            logits = _flip_averaged(member, crops.flatten(0, 1), views)
+            every.append(logits if own == size else interpolate(logits, (size, size), mode="bilinear"))
+        logits = torch.stack(every).mean(0).unflatten(0, (-1, windows.shape[1]))
+        inside = torch.stack([on_image(each, images, size) for each in windows.unbind(1)], 1)
+        return logits[:, :, :-1], torch.where(inside, logits[:, :, -1], regions.NOTHING)
+
+
+def _centres(windows: Tensor) -> Tensor:
+    return windows[..., :2] + windows[..., 2:] / 2
+
+
+def _flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
+    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
+    logits = network(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views)).unbind(1)
+    return torch.stack([turn(each, view, back=True) for view, each in enumerate(logits)]).mean(0)
