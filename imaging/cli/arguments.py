@@ -92,6 +92,14 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         "model", nargs="?", metavar="MODEL", help="a segmenter; leave it out to use existing masks"
     )
     parser.add_argument("pairs", metavar="PAIRS", help="a table, or a folder with before/ and after/")
+    parser.add_argument("--control", metavar="NAME", help="the control treatment (default: found by name)")
+    for option, text in {
+        "--treatment": "the treatment",
+        "--dish": "the dish, or none if each complex was matured alone",
+        "--replicate": "the replicate, or none",
+        "--group": "the patient or donor, or none",
+    }.items():
+        parser.add_argument(option, metavar="COLUMN", help=f"{text} (default: found by name)")
     parser = add("agreement", "agreement between and within observers", table="their ratings")
     for option, text in {
         "--missing": "codes for unknown, such as 9,ND",

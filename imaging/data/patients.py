@@ -96,7 +96,7 @@ def find_groups(
             ignored[header] = reason
         else:
             ids[header] = column
-    groups = _connect(list(ids.values()), rows)
+    groups = connect_rows(list(ids.values()), rows)
     if ids:  # number the groups by their ids, so that the order of the rows does not matter
         order = np.argsort(np.array([cell.casefold() for cell in written[next(iter(ids))]]), kind="stable")
         groups = np.argsort(np.argsort(np.unique(groups[order], return_index=True)[1]))[groups]
@@ -116,7 +116,7 @@ def _why_not_ids(kind: str, column: list[str], others: list[list[str]]) -> str |
     if len(values) <= MAX_ARMS and any(map(_ARM.fullmatch, values)):
         return "it holds treatment arms"
     if others:
-        patients, joined = _connect(others, len(column)), _connect([*others, column], len(column))
+        patients, joined = connect_rows(others, len(column)), connect_rows([*others, column], len(column))
         largest = joined == np.bincount(joined).argmax()
         before, after = patients.max() + 1, joined.max() + 1
         too_few = after < MIN_GROUPS <= before and before >= 3 * after
@@ -125,7 +125,7 @@ def _why_not_ids(kind: str, column: list[str], others: list[list[str]]) -> str |
     return None
 
 
-def _connect(columns: Sequence[Sequence[str]], rows: int) -> np.ndarray:
+def connect_rows(columns: Sequence[Sequence[str]], rows: int) -> np.ndarray:
     """Return a number for each row, shared by rows that are linked through equal ids in any column."""
     links = []
     for column in columns:

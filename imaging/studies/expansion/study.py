@@ -20,6 +20,9 @@ from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through, flag_counts
+from imaging.studies.expansion.design import Choices, Design, find_design
+from imaging.studies.expansion.effects import treatment_effects
+from imaging.studies.expansion.effects_report import TITLE, effect_rows, effect_sentences, effects_section
 from imaging.studies.expansion.measures import (
     Row,
     expansion_row,
@@ -53,6 +56,11 @@ def expansion(
     *,
     um_per_px: float | None = None,
     channel: str | None = None,
+    treatment: str | None = None,
+    control: str | None = None,
+    dish: str | None = None,
+    replicate: str | None = None,
+    group: str | None = None,
 ) -> Path:
     """Write expansion.csv, masks/, metrics.json and report.html, and return their folder.
 
@@ -63,6 +71,11 @@ def expansion(
         device: Where the model runs.
         um_per_px: The pixel size of all images. By default it comes from the table or the files.
         channel: The bright-field channel of files that have several: a number from 1, or a name.
+        treatment: The column of treatments. Like the next four, it is found by its usual names by default.
+        control: The treatment that the others are compared with.
+        dish: The column of dishes, or "none" if every complex was matured alone.
+        replicate: The column of replicates, or "none".
+        group: The column of patients or donors, or "none".
     """
     folder = choose_output(out, "expansion")
     if model is not None and read_spec(model).kind != "segmentation":
@@ -70,11 +83,13 @@ def expansion(
     found = read_pairs(Path(pairs), model is not None, um_per_px)
     if skipped := passed_over_note(found.passed_over, Path(pairs)):
         log.warning(skipped)
+    columns = [pair.columns for pair in found.pairs]
+    choices = Choices(treatment, control, dish, replicate, group)
+    design = "" if found.problems else find_design(columns, choices)
     needed = not found.problems and any(shot.mask is None for pair in found.pairs for shot in pair.shots)
     loaded = open_model(model, device) if model is not None and needed else None
     with claim_output(folder):
         rows, pictures = _measure_all(found, loaded, folder, channel)
-        columns = [pair.columns for pair in found.pairs]
         write_table(folder / "expansion.csv", list(map(carry_through, rows, columns)))
         summary, treatments = summarise(rows), treatment_groups(rows, columns)
         by = {
@@ -82,7 +97,10 @@ def expansion(
             for header, groups in treatments.items()
         }
         origin = {"model": str(model) if loaded else None, "source": str(pairs)}
-        write_json(folder / "metrics.json", {**origin, **summary, "by": by})
+        effects, tested, sentences = _effects(design, rows)
+        if effects:
+            write_table(folder / "effects.csv", effects)
+        write_json(folder / "metrics.json", {**origin, **summary, "by": by, "effects": effects})
         headline = _headline(summary)
         drawn = Counter(row[f"outline_{time}"] for row in rows for time in TIMES)
         outlines = f"{counted(drawn['model'], 'image')} went through {model}; {drawn['given']:,} had a mask."
@@ -92,14 +110,30 @@ def expansion(
             Section(
                 "Summary", [*notes, *flag_counts(row["flag"].partition(":")[0].split("; ") for row in rows)]
             ),
+            *tested,
             distribution_section("All pairs", {"all": rows}),
             *(distribution_section(f"By {header}", groups) for header, groups in treatments.items()),
             picture_section(pictures, len(rows)),
         ]
         write_report(folder / "report.html", f"Cumulus expansion: {Path(pairs).resolve().name}", sections)
-    log.info(headline)
+    log.info("\n".join([headline, *sentences]))
     log.info("Table: %s\nReport: %s", folder / "expansion.csv", folder / "report.html")
     return folder
+
+
+def _effects(design: Design | str, rows: list[Row]) -> tuple[list[Row], list[Section], list[str]]:
+    if isinstance(design, str):
+        return ([], [Section(TITLE, [design])], [design]) if design else ([], [], [])
+    values = np.log1p(np.array([row["expansion_percent"] for row in rows], float) / 100)
+    effects, unflagged = (
+        treatment_effects(each, np.ones(len(rows)), design.treatments, design.control, design.factors(False))
+        for each in (values, np.where([bool(row["flag"]) for row in rows], np.nan, values))
+    )
+    return (
+        effect_rows(effects, unflagged),
+        [effects_section(effects, unflagged, [])],
+        effect_sentences(effects),
+    )
 
 
 def _headline(summary: dict[str, Any]) -> str:

@@ -180,3 +180,17 @@ def test_pictures_are_capped_flagged_first_and_frames_are_let_go(tmp_path, monke
     assert [part.partition(":")[0] for part in report.split("<figcaption>")[1:]] == ["z", "p0"]
     assert "2 of 41 pairs" in report
     assert max(alive) < 41
+
+
+def test_treatment_effects_are_written_and_reported(tmp_path):
+    lines = ["id,before,after,Group,dish"]
+    for number, radius in enumerate([39, 40, 41, 59, 60, 61]):
+        write(tmp_path, **{str(number): [disc(30), disc(radius)]})
+        lines += [f"{number},before/{number},after/{number},{'=FSH' if radius > 50 else 'none'},{number}"]
+    (tmp_path / "pairs.csv").write_text("\n".join(lines))
+    out = expansion(None, tmp_path / "pairs.csv", tmp_path / "out", control="none")
+    (row,) = csv.DictReader((out / "effects.csv").read_text(encoding="utf-8").splitlines())
+    assert (row["treatment"], float(row["ratio"])) == ("'=FSH", pytest.approx(2.25, rel=0.01))
+    assert float(row["ci_low"]) < 2.25 < float(row["ci_high"]) and float(row["p_adjusted"]) < 0.001
+    assert json.loads((out / "metrics.json").read_bytes())["effects"][0]["units"] == 3
+    assert "Treatment effects" in (out / "report.html").read_text(encoding="utf-8")
