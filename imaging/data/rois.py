@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from math import comb
 from pathlib import Path, PurePosixPath
 
@@ -218,12 +218,12 @@ def write_roi(path: Path, mask: np.ndarray, image: Path | None = None) -> None:
         scratch.write_bytes(_trace(mask, path.stem, image).tobytes())
 
 
-def write_roi_set(path: Path, masks: Mapping[str, np.ndarray], image: Path | None = None) -> None:
-    """Write boolean masks, by their class names, as a set for ImageJ's ROI Manager. See `write_roi`."""
+def write_roi_set(path: Path, masks: Iterable[tuple[str, np.ndarray]], image: Path | None = None) -> None:
+    """Write pairs of a name and a boolean mask as a set for ImageJ's ROI Manager. See `write_roi`."""
     with atomically(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, mask in masks.items():
+        for name, mask in masks:
             # Brackets keep the digits of a name such as pn2 from being read as numbering.
-            shown = f"[{name}]" if re.search(r"\d", name) and not name.isdecimal() else name
+            shown = f"[{name}]" if re.search(r"\d", name) and re.search(r"[a-z]", name) else name
             archive.writestr(zipfile.ZipInfo(f"{shown}.roi"), _trace(mask, shown, image).tobytes())
 
 

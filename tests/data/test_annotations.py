@@ -111,7 +111,7 @@ def test_roi_names_lose_their_numbering(tmp_path):
 
 def test_a_written_set_reads_back_with_its_names_and_holes(tmp_path):
     masks = {"zona": filled(2, 2, 30, 30) & ~filled(4, 4, 28, 28), "pn2": filled(9, 9, 12, 12)}
-    write_roi_set(tmp_path / "set.zip", masks)
+    write_roi_set(tmp_path / "set.zip", masks.items())
     found = read_instances(tmp_path / "set.zip", SHAPE)
     assert found.names == list(masks)
     assert np.array_equal(masks_of(found), list(masks.values()))

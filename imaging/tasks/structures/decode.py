@@ -132,9 +132,7 @@ class StructureDecoder(Decoder):
         write_png(folder / saved.mask, result.labels)
         if rois and area:
             saved.roi = f"rois/{name}.zip"
-            write_roi_set(
-                folder / saved.roi, {key: mask for key, mask in masks.items() if mask.any()}, sample.path
-            )
+            write_roi_set(folder / saved.roi, [item for item in masks.items() if item[1].any()], sample.path)
         return saved
 
     def columns(self, result: SavedStructures | None) -> Row:
