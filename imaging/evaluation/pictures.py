@@ -1,9 +1,15 @@
 """Parts of images, for reports."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from imaging.data.images import to_rgb
+
+Colour = tuple[int, int, int]
+Outlines = Sequence[Sequence[np.ndarray]]  # for each object, its (points, 2) polygons of x and y
 
 
 class Window(NamedTuple):
@@ -63,3 +69,32 @@ def crop_resize(pixels: np.ndarray, window: Window, size: int) -> np.ndarray:
 def _scaled(span: slice, length: int, size: int) -> slice:
     start = min(round(span.start * size / length), size - 1)
     return slice(start, max(round(span.stop * size / length), start + 1))
+
+
+def numbered_picture(pixels: np.ndarray, layers: Sequence[tuple[Outlines, Colour]], side: int) -> np.ndarray:
+    """Return the image in RGB, `side` pixels long, with outlines. The last layer's are numbered from 1."""
+    scale = side / max(pixels.shape)
+    shape = [max(1, round(length * scale)) for length in pixels.shape[1::-1]]
+    picture = to_rgb(
+        cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    )
+    for outlines, colour in layers:
+        # In sixteenths of a pixel.
+        lines = [
+            (16 * ((points + 0.5) * scale - 0.5)).astype(np.int32) for each in outlines for points in each
+        ]
+        cv2.polylines(picture, lines, True, colour, 1, cv2.LINE_AA, shift=4)
+    for number, polygons in enumerate(layers[-1][0], 1):
+        points, font = np.concatenate(polygons) * scale, (cv2.FONT_HERSHEY_SIMPLEX, 0.42)
+        (x, y), (width, height) = (
+            (points.min(0) + points.max(0)) / 2,
+            cv2.getTextSize(str(number), *font, 1)[0],
+        )
+        # Above an object that it would hide.
+        y = y if np.ptp(points, axis=0).max() > 2 * height else points[:, 1].min() - height
+        left, top = np.clip(
+            [x - width / 2, y - height / 2], 1, np.subtract(shape, [width, height]) - 1
+        ).astype(int)
+        cv2.rectangle(picture, (left - 1, top - 1), (left + width, top + height + 1), (0, 0, 0), cv2.FILLED)
+        cv2.putText(picture, str(number), (left, top + height), *font, (255, 255, 255), 1, cv2.LINE_AA)
+    return picture

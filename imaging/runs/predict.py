@@ -144,7 +144,8 @@ def _write_corrections(predictions: Predictions) -> None:
         image = sample.path.resolve()
         with suppress(ValueError):  # on Windows, no relative path leads to another drive
             image = Path(os.path.relpath(image, predictions.folder.resolve()))
-        roi = predictions.decoder.columns(predictions.results.get(index)).get("roi")
+        columns = predictions.decoder.columns(predictions.results.get(index))
+        roi = columns.get("roi_set") or columns.get("roi")
         others = {key: cell for key, cell in sample.columns.items() if not column_key(key).startswith("mask")}
         rows.append({"image": image.as_posix(), "mask": roi} | others)
     write_table(predictions.folder / "corrections.csv", rows)

@@ -1,4 +1,4 @@
-"""Saving a model's results, and writing them as predictions.csv."""
+"""Saving a model's results, and writing them as predictions.csv and objects.csv."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from imaging.data.dataset import Sample
 from imaging.data.folders import distinct_names
 from imaging.data.images import STACK_FLAG, image_info
-from imaging.data.tables import column_key, write_table
+from imaging.data.tables import column_key, write_rows, write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import Grid
 from imaging.inference.spec import ModelSpec
@@ -67,6 +67,24 @@ class Predictions:
             row |= {"fold": self.folds[index]} if index in self.folds else {}
             rows.append(carry_through(row | (more or {}).get(index, {}), sample.columns))
         write_table(self.folder / "predictions.csv", rows)
+        if self.decoder.lists_objects:
+            self._write_objects()
+
+    def _write_objects(self) -> None:
+        def row(sample: Sample, number: int, each: Any) -> Row:
+            cells = {"image": sample.name, "object": number, "box": each and " ".join(map(str, each.box))}
+            cells |= self.decoder.object_columns(each, sample.um_per_px)
+            return carry_through(cells | {"flag": each and "; ".join(each.flags)}, sample.columns)
+
+        rows = [
+            row(self.samples[index], number, each)
+            for index, result in sorted(self.results.items())
+            for number, each in enumerate(result.objects, 1)
+        ]
+        if rows:
+            write_table(self.folder / "objects.csv", rows)
+        else:
+            write_rows(self.folder / "objects.csv", list(row(self.samples[0], 0, None)), [])
 
     def flag_summary(self) -> str | Grid:
         """Return a table of the flags raised, with their counts and meanings, or a sentence that none was."""

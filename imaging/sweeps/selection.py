@@ -102,8 +102,16 @@ def report_choice(source: Source, trials: list[Trial], folder: Path, method: Met
 def _copy_predictions(trial: Trial, partition: Partition, predictions: Predictions) -> None:
     """Take the results of the partition's test images from a finished trial, with their files."""
     stored = {row["image"]: row.cells for row in read_table(trial.folder / "predictions.csv", ["image"]).rows}
+    decoder, objects = predictions.decoder, defaultdict(list)
+    if decoder.lists_objects and any(cells["objects"] != "0" for cells in stored.values()):
+        for row in read_table(trial.folder / "objects.csv", ["image"]).rows:
+            objects[row["image"]].append(row.cells)
     for index in partition.test.tolist():
-        cells, decoder = stored[predictions.samples[index].name], predictions.decoder
+        cells, rows = stored[predictions.samples[index].name], objects[predictions.samples[index].name]
         predictions.results[index] = decoder.parse(cells, cells["flag"].split("; ") if cells["flag"] else [])
+        if rows:
+            predictions.results[index].objects = decoder.parse_objects(
+                predictions.results[index], rows, trial.folder
+            )
         for name in filter(None, map(cells.get, decoder.file_columns)):
             write_bytes(predictions.folder / name, (trial.folder / name).read_bytes())

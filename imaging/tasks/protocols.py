@@ -76,6 +76,9 @@ class Decoder(ABC):
     difference_name = "the difference"
     file_columns: tuple[str, ...] = ()  # those that name a file beside predictions.csv
     draws_outlines = False
+    # Whether objects.csv is written. A saved result then has a list of `objects`, which are numbered from 1.
+    # Each has `flags`, and a `box` of left, top, width and height.
+    lists_objects = False
     flag_meanings: ClassVar[dict[str, str]] = {}  # a sentence for each flag that it raises, for reports
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -100,6 +103,14 @@ class Decoder(ABC):
     def save(self, result: Any, sample: Sample, name: str, folder: Path, rois: bool) -> Any:
         """Write a result's large parts into the folder under `name`, and return what is kept in memory."""
         return result
+
+    def object_columns(self, each: Any, um_per_px: float | None) -> Row:
+        """Return one object's measures or calls for objects.csv. For None, all are None."""
+        return {}
+
+    def parse_objects(self, result: Any, rows: list[dict[str, str]], folder: Path) -> list[Any]:
+        """Return the `objects` of a result from `parse`, given its rows of objects.csv and their folder."""
+        return []
 
     def combine(self, results: Sequence[Any]) -> Any:
         """Return one result for several focal planes of an object, or None if none shows it."""

@@ -8,7 +8,8 @@ import numpy as np
 from imaging.data.images import read_image
 from imaging.data.masks import majority
 from imaging.evaluation.intervals import UNBOUNDED, UNIT, Bounds, Estimate, Jackknife
-from imaging.evaluation.report import Gallery, Grid, Section, number, with_count, with_interval
+from imaging.evaluation.pictures import numbered_picture
+from imaging.evaluation.report import Gallery, Grid, Section, counted, number, with_count, with_interval
 from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.tasks.protocols import Assessment, Report, Results
@@ -24,6 +25,7 @@ from imaging.tasks.segmentation.report import (
 from imaging.tasks.segmentation.targets import Masks
 
 WORST_SHOWN = 24
+FRAME_SIDE = 530
 SCORE_COLUMNS = ("dice", "iou", "true_area_px", "area_error_percent", "boundary_mean_px", "boundary_95_px")
 
 
@@ -60,6 +62,8 @@ class SegmentationReport(Report):
         sections.append(
             Section("Outlines, worst first", ["Red: the model. Blue: the reference.", Gallery(pictures, 260)])
         )
+        if several := [index for index, result in results.items() if len(result.objects) > 1]:
+            sections.append(self._numbered(results, several[:WORST_SHOWN]))
         scores = [{column: case[column] for column in SCORE_COLUMNS} for case in cases.values()]
 
         def mean_of(column: str, bounds: Bounds) -> Callable[[np.ndarray], Estimate]:
@@ -75,15 +79,39 @@ class SegmentationReport(Report):
         return Assessment(metrics, headline, sections, scores, measures)
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
+        measured = [
+            (each.shape.area, self.samples[index].um_per_px)
+            for index, result in results.items()
+            for each in result.objects
+        ]
+        columns = {
+            "area_px": [area for area, _ in measured],
+            "area_um2": [area * scale**2 for area, scale in measured if scale],
+        }
         summary = [
             [column, len(areas), *(number(value, 0) for value in np.percentile(areas, [0, 25, 50, 75, 100]))]
-            for column in ("area_px", "area_um2")
-            if (areas := [area for result in results.values() if (area := getattr(result, column))])
+            for column, areas in columns.items()
+            if areas
         ]
-        header = ["", "Complexes", "Least", "Lower quartile", "Median", "Upper quartile", "Most"]
-        pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
-        gallery = Gallery(pictures, 260, [bool(results[index].flags) for index in shown])
-        return [Section("Areas", [Grid(header, summary)]), Section("Outlines", [gallery])]
+        header = ["", "Objects", "Least", "Lower quartile", "Median", "Upper quartile", "Most"]
+        sections = [Section("Areas", [Grid(header, summary)])]
+        if groups := [index for index in shown if len(results[index].objects) > 1]:
+            sections.append(self._numbered(results, groups))
+        if singles := [index for index in shown if len(results[index].objects) < 2]:
+            pictures = list(thread_map(lambda index: self._picture(index, results[index]), singles))
+            flagged = [bool(results[index].flags) for index in singles]
+            sections.append(Section("Outlines", [Gallery(pictures, 260, flagged)]))
+        return sections
+
+    def _numbered(self, results: Results, shown: list[int]) -> Section:
+        def picture(index: int) -> tuple[np.ndarray, str]:
+            objects = results[index].objects
+            layer = [each.outline for each in objects], MODEL_COLOUR
+            caption = f"{self.names[index]}\n{counted(len(objects), 'object')}"
+            return numbered_picture(self.samples[index].read(), [layer], FRAME_SIDE), caption
+
+        gallery = Gallery(list(thread_map(picture, shown)), FRAME_SIDE)
+        return Section("Images with several objects", ["The numbers are those of objects.csv.", gallery])
 
     def _picture(
         self,
