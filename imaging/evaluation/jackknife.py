@@ -1,12 +1,13 @@
-"""95% intervals by the delete-a-group jackknife, for smooth statistics of skewed or grouped data."""
+"""Jackknife intervals for agreement coefficients, on which a few subjects can weigh heavily."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
+from imaging.evaluation.intervals import MIN_GROUPS, Estimate, Jackknife, no_interval
+
 MIN_SUBJECTS = 10
-MIN_GROUPS = 4
 MAX_BLOCKS = 250  # further groups are pooled, which bounds the cost
 # Maps subject weights, shape (draws, subjects), to one value for each draw.
 Statistic = Callable[[np.ndarray], np.ndarray]
@@ -33,7 +34,7 @@ def satterthwaite_margin(influences: np.ndarray) -> float:
     return float(size * stdtrit(freedom, 0.975))
 
 
-def jackknife(statistic: Statistic, groups: np.ndarray, raters: float | None = None) -> dict[str, float]:
+def jackknife(statistic: Statistic, groups: np.ndarray, raters: float | None = None) -> Estimate:
     """Return `value`, `ci_low` and `ci_high`. The limits are NaN with too few groups or no variation.
 
     Args:
@@ -45,16 +46,14 @@ def jackknife(statistic: Statistic, groups: np.ndarray, raters: float | None = N
     with np.errstate(all="ignore"):
         value = float(statistic(np.ones((1, len(groups))))[0])
         if why_no_interval(groups):
-            return {"value": value, "ci_low": math.nan, "ci_high": math.nan}
-        blocks = np.unique(groups, return_inverse=True)[1] % MAX_BLOCKS
-        count = blocks.max() + 1
-        chunks = np.array_split(np.arange(count), min(count, 1 + len(groups) // 2000))
-        values = np.concatenate([[value], *(statistic(1.0 * (blocks != each[:, None])) for each in chunks)])
+            return no_interval(value)
+        blocks = Jackknife(np.unique(groups, return_inverse=True)[1] % MAX_BLOCKS)
+        values = blocks.replicates(statistic)
         if raters:
             # No interval follows where perfect agreement is at most one group away.
             values[values > 1 - 1e-12] = np.nan
             values = np.log((1 + (raters - 1) * values).clip(1e-3) / (1 - values))
-        margin = satterthwaite_margin((values[1:] - values[1:].mean()) * math.sqrt(1 - 1 / count))
+        margin = satterthwaite_margin((values[1:] - values[1:].mean()) * math.sqrt(1 - 1 / blocks.count))
         limits = values[0] + np.array([-margin, margin])
         if raters:
             limits = 1 - raters / (np.exp(limits) + raters - 1)

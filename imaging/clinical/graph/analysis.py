@@ -25,7 +25,14 @@ def analyse(
     columns: str | Sequence[str] | None = None,
     out: PathLike | None = None,
 ) -> Path:
-    """Writes independencies.csv, edges.csv, metrics.json and report.html, and returns their folder."""
+    """Run the analyses that the settings ask for, and return the folder with the results.
+
+    Args:
+        data: The clinical table.
+        settings: As docs/graph.md lists them.
+        columns: The graph's variables, as a list or "A,B,C". They override `settings.columns`.
+        out: A new or empty folder. By default one is made in runs/.
+    """
     require("networkx", "imaging graph")
     from imaging.clinical.graph.reading import SampleReader
     from imaging.clinical.graph.report import findings, sections
@@ -52,7 +59,7 @@ def analyse(
         if study.edges:
             write_table(folder / "edges.csv", study.edges)
         elif study.graph:
-            write_text(folder / "edges.csv", "from,to,oriented,disputed,given,r,p,n\n")
+            write_text(folder / "edges.csv", "from,to,oriented,disputed,given,r,p,n,u_shaped\n")
         write_json(folder / "metrics.json", study.metrics)
         write_report(folder / "report.html", f"Dependency graph: {data.name}", report)
     for text in [source.grouping, *findings(study)]:

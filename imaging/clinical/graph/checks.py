@@ -12,7 +12,7 @@ from imaging.clinical.graph.dags import Dag, digraph
 from imaging.clinical.graph.independence import Hypothesis, IndependenceTester, correlate, hypotheses
 from imaging.clinical.graph.regression import Basis, Regression
 from imaging.clinical.graph.sample import MIN_ROWS, Nodes, Sample, sample_clusters
-from imaging.clinical.graph.search import SearchResult, implies
+from imaging.clinical.graph.search import implies
 from imaging.clinical.graph.settings import CheckSettings
 from imaging.progress import progress
 
@@ -80,20 +80,6 @@ def variance_explained(tester: IndependenceTester, dag: Dag, test: Sample) -> li
             )
             row = {"variable": test.names[node], "n": len(values), "graph": graph, "full": whole}
             found.append(row | {"gain": whole - graph})
-    return found
-
-
-def curved_pairs(tester: IndependenceTester, graphs: SearchResult) -> list[tuple[int, int]]:
-    """Return pairs without an edge whose second is U-shaped in the first, which a correlation misses."""
-    found, gaps, rule = [], graphs.missing_edges(), tester.settings
-    for a, b, given in gaps:
-        sample = tester.sample.take(tester.sample.rows(tester.sample.recorded((a, b, *given))))
-        for node, other, residuals in zip((b, a), (a, b), tester.residuals(a, b, given), strict=True):
-            x = sample.values[:, node] - sample.values[:, node].mean()
-            if len(np.unique(x)) > 2:
-                r, p, _ = correlate(x**2 - x * (x @ x**2) / (x @ x), residuals, sample.groups, True)
-                if abs(r) >= rule.threshold and p * 2 * len(gaps) < rule.alpha:
-                    found.append((node, other))
     return found
 
 

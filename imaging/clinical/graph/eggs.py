@@ -9,7 +9,9 @@ from scipy.special import chdtrc, stdtr, stdtrit
 from imaging.clinical.graph.independence import correlate
 from imaging.clinical.graph.regression import Basis, Regression, group_influences, regress, regress_binomial
 from imaging.clinical.graph.sample import Sample
-from imaging.evaluation.intervals import POSITIVE, Estimate, Jackknife
+from imaging.evaluation.intervals import POSITIVE, Estimate, Jackknife, no_interval
+
+MIN_VARIANCE_ROWS = 200  # squared residuals are so skewed that intervals from fewer are too narrow
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ def hormone(sample: Sample, trim: float, alpha: float) -> Hormone:
     squares = np.where(kept, (level - centre) ** 2, np.nan)
     of_mean = _line(eggs, level, sample.clusters)
     of_variance = _line(eggs[kept], squares[kept], sample.clusters[kept])
+    if len(eggs) < MIN_VARIANCE_ROWS:
+        of_variance |= {key: no_interval(of_variance[key]["value"]) for key in ("slope", "intercept")}
     # The evidence assumes one variance for all counts, which is the very thing in doubt; so both must agree.
     bent = [mean.orders[0] > 1, of_mean["p_curved"] < alpha]
     metrics = {

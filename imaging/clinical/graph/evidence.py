@@ -22,6 +22,7 @@ class Posterior:
 
     @property
     def covariance(self) -> np.ndarray:
+        """The inverse of the precision, shape (parameters, parameters)."""
         # Chebyshev terms differ in size by many orders of magnitude.
         scale = np.outer(*[np.diag(self.precision) ** -0.5] * 2)
         return np.linalg.inv(self.precision * scale) * scale

@@ -19,6 +19,7 @@ from imaging.clinical.graph.regression import Basis, Regression, regress
 from imaging.evaluation.report import COLOURS, literal, new_figure, number
 
 BLUE, RED, GREEN, GREY = COLOURS[0], COLOURS[1], COLOURS[2], COLOURS[-1]
+TIER_FILLS = ["#DCEBF5", "#FFF2C6", "#D9F0E3", "#F3DFEC", "#E3DDF7", "#FBE0D0"]
 BINS = 20
 MOST_DOTS = 1500
 
@@ -39,12 +40,11 @@ def graph_figure(tiers: dict[str, int | None], edges: Sequence[dict[str, Any]]) 
     centred: dict[str, Any] = {"ha": "center", "va": "center"}
     boxes, key = {}, dict[str, Any]()
     for name, tier in tiers.items():
-        colour = GREY if tier is None else COLOURS[tier % 6]
+        fill = "white" if tier is None else TIER_FILLS[tier % len(TIER_FILLS)]
         if len(set(tiers.values())) > 1:
-            key["Whether recorded" if tier is None else f"Tier {tier + 1}"] = Patch(
-                fc="white", ec=colour, lw=2
-            )
-        box = {"boxstyle": "round,pad=0.45", "fc": "white", "ec": colour, "lw": 2}
+            title = "Whether recorded" if tier is None else f"Tier {tier + 1}"
+            key[f"{title} (earliest)" if tier == 0 else title] = Patch(fc=fill, ec=GREY)
+        box: dict[str, Any] = {"boxstyle": "round,pad=0.45", "fc": fill, "ec": GREY}
         boxes[name] = axis.text(
             *places[name], label(name, 18), bbox=box, zorder=2, **centred
         ).get_bbox_patch()
@@ -59,18 +59,20 @@ def graph_figure(tiers: dict[str, int | None], edges: Sequence[dict[str, Any]]) 
             "color": RED if (value or 0) < 0 else "#1d2329",
             "lw": 1 + 1.5 * min(abs(value or 0), 1),
         } | {"mutation_scale": 18, "patchA": boxes[edge["from"]], "patchB": boxes[edge["to"]]}
-        kind = ("Negative" if (value or 0) < 0 else "Positive") + (", disputed" if edge["disputed"] else "")
-        key[kind] = Line2D([], [], color=arrow["color"], ls=arrow["linestyle"])
+        kind = "Negative" if (value or 0) < 0 else "Positive"
+        key[f"{kind}, disputed" if edge["disputed"] else kind] = Line2D(
+            [], [], color=arrow["color"], ls=arrow["linestyle"]
+        )
         # Drawn after the boxes, whose sizes it needs.
         axis.annotate("", line[-1], line[0], arrowprops=arrow, zorder=3)
         # The label goes where it is farthest from other edges, labels and variables.
         others = np.vstack([*taken, *lines[:index], *lines[index + 1 :]])
         spot = max(line[10:31], key=lambda point: np.linalg.norm(others - point, axis=1).min())
         taken.append(spot)
-        box, style = {"fc": "white", "ec": "none", "pad": 2}, "normal" if "r" in edge else "italic"
-        axis.text(
-            *spot, number(value, 2).replace("-", "−"), bbox=box, style=style, size=9, zorder=4, **centred
-        )
+        box = {"fc": "white", "ec": "none", "pad": 1}
+        quantity = "U-shaped, r =" if edge.get("u_shaped") else "r =" if "r" in edge else "log odds"
+        text = f"{quantity} {number(value, 2).replace('-', '−')}"
+        axis.text(*spot, text, bbox=box, size=8, zorder=4, **centred)
     return _with_key(figure, key)
 
 
@@ -89,8 +91,9 @@ def residual_figure(tester: IndependenceTester, asked: Sequence[tuple[int, int, 
         )
         given = ", ".join(sample.names_of(hypothesis.given)) or "nothing"
         axis.set_title(label(f"r = {number(np.corrcoef(x, y)[0, 1])} given {given}"), size=9)
-        prefix = "Residual of " if hypothesis.given else "Centred "
-        axis.set(xlabel=label(prefix + sample.names[across], 30), ylabel=label(prefix + sample.names[up], 28))
+        name = "Residual of {}" if hypothesis.given else "Residual of {} from its mean"
+        axis.set_xlabel(label(name.format(sample.names[across]), 30))
+        axis.set_ylabel(label(name.format(sample.names[up]), 28))
     return _with_key(figure)
 
 
@@ -118,16 +121,15 @@ def rank_figure(ranks: Ranks) -> Figure:
             ranks.simulated[name][:, part].clip(floor), [0.05, 2.5, 50, 97.5, 99.95], axis=0
         )
         steps = np.append(places, len(places) + 1) - 0.5
-        for low, high in ((0, 4), (1, 3)):
-            axis.stairs(limits[high], steps, baseline=limits[low], fill=True, color=GREY, alpha=0.3)
-        axis.stairs(limits[2], steps, baseline=None, color="black")
-        axis.plot(
-            places, ranks.observed[part].clip(floor), "o", ms=3, color=(GREEN, RED)[part], clip_on=False
-        )
-        axis.set(yscale="log", ylim=(floor, 1.3), xlabel="Rank", ylabel="P")
+        for low, high, shade, text in ((0, 4, "0.88", "99.9% of sets"), (1, 3, "0.72", "95% of sets")):
+            axis.stairs(limits[high], steps, baseline=limits[low], fill=True, color=shade, label=text)
+        axis.stairs(limits[2], steps, baseline=None, color="black", label="Median of simulated sets")
+        observed = ranks.observed[part].clip(floor)
+        axis.plot(places, observed, "o", ms=3, color=RED, clip_on=False, label="Observed")
+        axis.set(yscale="log", ylim=(floor, 1.3), xlabel="Rank of the test", ylabel="P of independence")
         axis.locator_params("x", integer=True, min_n_ticks=1)
         axis.set_title(f"{('Training', 'Test')[part]} rows, {name} graph", size=10)
-    return figure
+    return _with_key(figure)
 
 
 def implantation_figure(fit: Regression, names: Sequence[str]) -> Figure:
@@ -170,7 +172,12 @@ def hormone_figure(found: Hormone) -> Figure:
     for axis, moment in zip(axes, ("mean", "variance"), strict=True):
         line = found.metrics[moment]
         axis.plot(
-            ends, line["intercept"]["value"] + line["slope"]["value"] * ends, "--", color=BLUE, label="Line"
+            ends,
+            line["intercept"]["value"] + line["slope"]["value"] * ends,
+            "--",
+            color=BLUE,
+            label="Line",
+            zorder=2.5,
         )
         axis.set(xlabel=label(found.sample.names[0]), ylabel=label(f"{found.sample.names[1]}, {moment}", 28))
     return _with_key(figure)

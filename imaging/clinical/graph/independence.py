@@ -1,7 +1,7 @@
 """Conditional correlations: those of two variables' residuals from regressions on the same others."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from scipy.special import stdtr
 from imaging.clinical.graph.regression import EXACT, Basis, Regression, regress
 from imaging.clinical.graph.sample import MIN_ROWS, Nodes, Sample
 from imaging.clinical.graph.settings import IndependenceSettings
+
+MIN_U_SHAPE = 0.1  # in a large table, an interaction that the regressions lack can give a weaker one
 
 
 class Hypothesis(NamedTuple):
@@ -31,6 +33,7 @@ class PartialCorrelation:
     n: int
     independent: bool
     se: float = 0.0  # of r
+    u_shaped: bool = False  # r is with one variable's quadratic term, as the plain correlation shows nothing
 
 
 def correlate(
@@ -54,22 +57,34 @@ def correlate(
     freedom = np.maximum(count - 2 - ddof, 1)
     variance = (1 - r**2) / freedom
     if robust:
+        if groups is not None:
+            order = np.argsort(groups, kind="stable")
+            starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+
+            def by_group(values: np.ndarray) -> np.ndarray:
+                return np.add.reduceat(values[..., order], starts, -1)
+
+            # The design effect, from both intraclass correlations. It holds up the error of skewed values.
+            mates = np.sum(by_group(np.ones(count)) ** 2) / count - 1
+            shared = [((by_group(each) ** 2).sum(-1) - 1).clip(0) for each in (first, second)]
+            variance = variance * (1 + shared[0] * shared[1] / max(mates, 1e-9))
         influence = first * second
         # In place, because the simulations spend most of their time here.
         first *= first
         first += np.square(second, out=second)
         influence -= first * (r[..., None] / 2)
         if groups is not None:
-            order = np.argsort(groups, kind="stable")
-            starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-            influence, leverage = (
-                np.add.reduceat(each[..., order], starts, -1) for each in (influence, first / 2)
-            )
-            influence /= (1 - leverage).clip(1e-6)
+            influence = by_group(influence) / (1 - by_group(first / 2)).clip(1e-6)
         variance = np.maximum(variance, np.vecdot(influence, influence) * count / freedom)
         freedom = np.minimum(freedom, max(influence.shape[-1] - 1, 1))
     error = np.sqrt(np.maximum(variance, 1e-30))
     return r, 2 * stdtr(freedom, -np.abs(r) / error), error
+
+
+def quadratic_term(x: np.ndarray) -> np.ndarray:
+    """Return the part of x², shape (rows,), that is uncorrelated with x."""
+    x = x - x.mean()
+    return x**2 - x * (x @ x**2) / max(x @ x, 1e-300)
 
 
 def hypotheses(sample: Sample, within_tiers: bool = True) -> Iterator[Hypothesis]:
@@ -92,6 +107,7 @@ class IndependenceTester:
         self.regression, self._result = cache(self._regress), cache(self._measure)
         self._rows, self._basis = cache(sample.rows), cache(self._new_basis)
         self._residuals = lru_cache(max(16, 20_000_000 // len(sample.values)))(self._own_residuals)
+        self._u_shapes: set[tuple[int, int]] = set()  # (x, y), where y is U-shaped in x
 
     def hypothesis(self, a: int, b: int, given: Nodes) -> Hypothesis:
         """Return the canonical form, in which an indicator is not a regressor where it selects the rows."""
@@ -117,7 +133,26 @@ class IndependenceTester:
         first, second = (
             values[:, node] - self.regression(node, given, recorded).predict(values) for node in (a, b)
         )
-        return self._judge(first, second, None if other.groups is None else other.groups[rows], 0)
+        groups = None if other.groups is None else other.groups[rows]
+        return self._judge(hypothesis, values, (first, second), groups, 0)
+
+    def add_u_shapes(self, independent: Sequence[Hypothesis]) -> bool:
+        """Look for U shapes among these uncorrelated pairs, and return whether any is new.
+
+        Every later test of such a pair also tries the quadratic term. The P is Bonferroni-corrected.
+        """
+        known, rule = len(self._u_shapes), self.settings
+        for a, b, given in independent:
+            rows = self._rows(self.sample.recorded((a, b, *given)))
+            groups = None if self.sample.groups is None else self.sample.groups[rows]
+            for x, y, residuals in zip((b, a), (a, b), self.residuals(a, b, given), strict=True):
+                if len(np.unique(values := self.sample.values[rows, x])) > 2:
+                    r, p, _ = correlate(quadratic_term(values), residuals, groups, True)
+                    if abs(r) >= max(rule.threshold, MIN_U_SHAPE) and p * 2 * len(independent) < rule.alpha:
+                        self._u_shapes.add((x, y))
+        if found := len(self._u_shapes) > known:
+            self._result.cache_clear()
+        return found
 
     def can_fit(self, node: int, recorded: Nodes) -> bool:
         """Return whether enough rows have the `recorded` variables, and `node` varies in them."""
@@ -145,9 +180,24 @@ class IndependenceTester:
             return None
         ddof = max(sum(self.regression(node, given, recorded).orders) for node in (a, b))
         groups = None if self.sample.groups is None else self.sample.groups[self._rows(recorded)]
-        return self._judge(first, second, groups, ddof)
+        return self._judge(hypothesis, self._basis(recorded).values, (first, second), groups, ddof)
 
     def _judge(
+        self,
+        hypothesis: Hypothesis,
+        values: np.ndarray,
+        residuals: tuple[np.ndarray, np.ndarray],
+        groups: np.ndarray | None,
+        ddof: int,
+    ) -> PartialCorrelation:
+        (a, b, _), result = hypothesis, self._correlation(*residuals, groups, ddof)
+        for x, y, own in zip((b, a), (a, b), residuals, strict=True):
+            if result.independent and (x, y) in self._u_shapes:
+                bent = self._correlation(quadratic_term(values[:, x]), own, groups, ddof)
+                result = result if bent.independent else replace(bent, u_shaped=True)
+        return result
+
+    def _correlation(
         self, first: np.ndarray, second: np.ndarray, groups: np.ndarray | None, ddof: int
     ) -> PartialCorrelation:
         rule = self.settings

@@ -36,11 +36,13 @@ class Basis:
 
     @cached_property
     def terms(self) -> np.ndarray:
+        """The design matrix of all columns at the highest order, shape (rows, terms)."""
         count = len(self.highest)
         return self.expand(self.values, range(count), [MAX_ORDER] * count)
 
     @cached_property
     def gram(self) -> np.ndarray:
+        """X'X of `terms`."""
         return self.terms.T @ self.terms
 
     @staticmethod
@@ -99,7 +101,10 @@ class Regression:
 def group_influences(
     terms: np.ndarray, residuals: np.ndarray, clusters: np.ndarray, weights: np.ndarray | float = 1.0
 ) -> np.ndarray:
-    """Return each group's influence on each coefficient, shape (terms, groups), corrected for leverage."""
+    """Return each group's influence on each coefficient, shape (terms, groups), corrected for leverage.
+
+    statsmodels corrects for leverage (HC3) or for groups, but not for both.
+    """
     root = np.sqrt(np.maximum(weights, 1e-12))
     inverse = np.linalg.pinv((terms.T * root).T) / root
     leverage = (terms * inverse.T).sum(1) * weights

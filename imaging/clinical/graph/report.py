@@ -1,10 +1,12 @@
 """The words and tables of a graph report."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from imaging.clinical.graph import figures
 from imaging.clinical.graph.checks import topological_order
+from imaging.clinical.graph.eggs import MIN_VARIANCE_ROWS
 from imaging.clinical.graph.independence import IndependenceTester
 from imaging.clinical.graph.search import SearchResult
 from imaging.clinical.graph.study import Rows, Study
@@ -20,7 +22,7 @@ def findings(study: Study) -> Iterator[str]:
         counts, edges = graph["graphs"], graph["edges"]
         if graph["fits"]:
             within = f" With the tiers: {counts['within_tiers']:,}." if study.settings.tiers else ""
-            every = f"Graphs of {len(graph['variables'])} variables: {counts['all']:,}."
+            every = f"Possible graphs of {len(graph['variables'])} variables: {counts['all']:,}."
             yield f"{every} Matching the tests: {counts['matching']:,}.{within}"
         else:
             yield "No graph fits the independencies found; this is the closest."
@@ -86,13 +88,15 @@ def _graph(study: Study, tester: IndependenceTester, graphs: SearchResult) -> Se
     }
     edges, transfer = metrics["edges"], study.metrics.get("transfer")
     key = (
-        "A label is the correlation given the variables in the table below. A line without a head can point "
+        "r is the correlation given the variables in the table below. A line without a head can point "
         "either way. A test or an equally good graph speaks against a disputed edge. An arrow is a cause "
         "only if no common cause is left out."
     )
+    if any(row["u_shaped"] for row in edges):
+        key += " The r of a U-shaped edge is with one variable's square; it is negative for an inverted U."
     if transfer and all(each["input"] in tiers for each in transfer["inputs"]):
         tiers[transfer["outcome"]], edges = max(sample.tiers) + 1, study.edges
-        key += " Labels in italics are the transfer model's log odds for one standard deviation."
+        key += " Log odds are the transfer model's, for one standard deviation of the input."
     section = Section("The graph" if metrics["fits"] else "The closest graph, which does not fit")
     section.parts += [figures.graph_figure(tiers, edges), key]
     if metrics["edges"]:
@@ -138,9 +142,9 @@ def _checks(study: Study) -> Section:
             [name.capitalize(), *map(number, each.values())] for name, each in ranks["share_as_small"].items()
         ]
         section.parts += [
-            "Dots are the sorted P-values of independencies that the graph predicts "
-            f"({ranks['independencies']}), on {ranks['rows']:,} rows. The line and bands are the median, 95% "
-            f"and 99.9% of {ranks['sets']:,} simulated sets. The table has the share of sets with P-values "
+            "The plots show the sorted P-values of independencies that the graph predicts "
+            f"({ranks['independencies']}), on {ranks['rows']:,} rows, beside those of {ranks['sets']:,} "
+            "simulated sets. The table has the share of sets with P-values "
             "as small as the data's; near zero, it speaks against that graph. Only the test rows had no "
             "part in choosing it.",
             figures.rank_figure(study.ranks),
@@ -213,7 +217,8 @@ def _hormones(study: Study) -> Section:
     ]
     text = (
         "If each follicle makes its share alone, the mean and the variance are both lines through zero. "
-        "Few rows can hide a curve, above all in the variance."
+        "Few rows can hide a curve, above all in the variance, whose line has no intervals below "
+        f"{MIN_VARIANCE_ROWS} rows."
     )
     header = ["Hormone", "Moment", "Rows", "Slope", "Intercept", "P of a quadratic term", "Order by evidence"]
     return Section("Hormones", [text, Grid(header, rows), *map(figures.hormone_figure, study.hormones)])
@@ -221,7 +226,9 @@ def _hormones(study: Study) -> Section:
 
 def _plots(tester: IndependenceTester, graphs: SearchResult) -> Iterator[Section]:
     edges = [(edge.source, edge.target, edge.hypothesis) for edge in graphs.edges if edge.result]
-    text = "Both variables are residuals after regression on those given."
+    text = (
+        "Both variables are residuals after regression on those given. The line is fitted by least squares."
+    )
     for title, asked in {
         "edges": edges,
         "pairs without an edge": [(each.a, each.b, each) for each in graphs.missing_edges()],
@@ -237,7 +244,8 @@ def _plots(tester: IndependenceTester, graphs: SearchResult) -> Iterator[Section
 
 def _edge(row: dict[str, Any]) -> str:
     edge = f"{row['from']} {'→' if row['oriented'] else '—'} {row['to']}"
-    return f"{edge} (disputed)" if row["disputed"] else edge
+    notes = [text for key, text in (("u_shaped", "U-shaped"), ("disputed", "disputed")) if row[key]]
+    return f"{edge} ({', '.join(notes)})" if notes else edge
 
 
 def _test(row: dict[str, Any]) -> list[str]:
@@ -262,5 +270,6 @@ def _p(p: float | None) -> str:
 def _line(line: dict[str, Any]) -> Iterator[object]:
     for estimate in (line["slope"], line["intercept"]):
         width = estimate["ci_high"] - estimate["ci_low"]
+        width = abs(estimate["value"]) if math.isnan(width) else width
         yield with_interval(estimate, 0 if width > 20 else 2 if width > 0.2 else 4)
     yield from (_p(line["p_curved"]), line.get("order", ""))

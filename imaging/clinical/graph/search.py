@@ -64,6 +64,11 @@ class SearchResult:
 
 def find_graphs(tester: IndependenceTester) -> SearchResult:
     """Run every test, and return the sparsest graphs that the fewest tests speak against."""
+    graphs = _search(tester)
+    return _search(tester) if tester.add_u_shapes(graphs.missing_edges()) else graphs
+
+
+def _search(tester: IndependenceTester) -> SearchResult:
     sample = tester.sample
     # Tests with the same given set share their residuals.
     asked = sorted(hypotheses(sample), key=lambda each: (len(each.given), sorted(each.given)))

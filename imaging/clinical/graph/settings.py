@@ -9,6 +9,8 @@ from imaging.config.schema import Schema, between, one_of
 
 @dataclass
 class RowSettings:
+    """Which rows are used, and which are related."""
+
     group: str | None = None  # by default found by its name; `none` for no column
     group_pattern: str | None = None  # the part of a cell that names the group
     one_per_group: bool = False
@@ -18,6 +20,8 @@ class RowSettings:
 
 @dataclass
 class IndependenceSettings:
+    """The test of conditional independence."""
+
     alpha: float = between(0.01, 1e-12, 0.5)
     threshold: float = between(0.05, 0, 0.9)
     errors: str = one_of("robust", "pearson")
@@ -25,6 +29,8 @@ class IndependenceSettings:
 
 @dataclass
 class CheckSettings:
+    """The checks of the graph on held-out and simulated rows."""
+
     test_fraction: float = between(0.25, 0.05, 0.5)
     sets: int = between(3000, 0, 100_000)
     tests: int = between(120, 1, 2000)
@@ -33,6 +39,8 @@ class CheckSettings:
 
 @dataclass
 class TransferSettings:
+    """The model of implantation in transfers of several embryos."""
+
     heartbeats: str | None = None
     embryos: str | None = None  # where a row is a cycle
     cycle: str | None = None  # where a row is an embryo
@@ -44,6 +52,8 @@ class TransferSettings:
 
 @dataclass
 class EggSettings:
+    """The tests of maturation and of hormones against the egg count."""
+
     count: str | None = None
     mature: str | None = None
     given: Overrides = None
@@ -53,6 +63,8 @@ class EggSettings:
 
 @dataclass
 class GraphSettings(Schema):
+    """All settings of `imaging graph`."""
+
     CONFIG = "graph/config"
     GROUPS = ("experiment",)
     TEXT_KEYS = (
@@ -73,9 +85,11 @@ class GraphSettings(Schema):
     seed: int = between(0, 0, 2**32 - 1)
 
     def tier_names(self) -> list[list[str]]:
+        """Return the columns of each tier, earliest first."""
         return [listed(tier, ",") for tier in listed(self.tiers)]
 
     def rules(self) -> dict[str, object]:
+        """Return each problem's message, with whether these settings have it."""
         transfer, eggs = self.transfer, self.eggs
         rules: dict[str, object] = {
             "transfer.heartbeats needs either transfer.embryos, where a row is a cycle, or transfer.cycle, "

@@ -77,16 +77,14 @@ def _add_graph(study: Study, sample: Sample) -> None:
         return (
             row
             | {key: getattr(result, key, None) for key in ("r", "p", "n", "independent")}
-            | {"recorded": recorded}
+            | {"recorded": recorded, "u_shaped": bool(result and result.u_shaped)}
         )
 
     def first_by_pair(tests: list[Hypothesis]) -> Rows:
         return [spelled(each) for each in {each[:2]: each for each in tests[::-1]}.values()]
 
-    conflicts, errors = (
-        set(graphs.conflicts),
-        [each.se for each in graphs.results.values() if each.independent],
-    )
+    conflicts = set(graphs.conflicts)
+    errors = [each.se for each in graphs.results.values() if each.independent]
     rows = {
         each: spelled(each) | {"separated": each in graphs.implied, "conflict": each in conflicts}
         for each in sorted(graphs.results, key=lambda each: (each.a, each.b, len(each.given)))
@@ -99,7 +97,7 @@ def _add_graph(study: Study, sample: Sample) -> None:
             "oriented": edge.oriented,
             "disputed": edge.disputed,
         }
-        | {key: spelled(edge.hypothesis).get(key) for key in ("given", "r", "p", "n")}
+        | {key: spelled(edge.hypothesis).get(key) for key in ("given", "r", "p", "n", "u_shaped")}
         for edge in graphs.edges
     ]
     study.edges += edges
@@ -133,11 +131,6 @@ def _add_graph(study: Study, sample: Sample) -> None:
         study.warnings.append(
             "Too many graphs tie to follow them all, so directions may look surer than they are. Give tiers."
         )
-    study.warnings += [
-        f"{names[b]} is curved in {names[a]}, although they are uncorrelated and have no edge. Do not call "
-        "them independent."
-        for a, b in checks.curved_pairs(tester, graphs)
-    ]
     _add_checks(study, sample, graphs, rows)
 
 

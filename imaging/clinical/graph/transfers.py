@@ -153,7 +153,8 @@ class Implantation:
         best = min(
             0.0, 1.0, minimize_scalar(deviance, bounds=(0, 1), options={"xatol": 2e-4}).x, key=deviance
         )
-        limit = deviance(best) + 1.96**2
+        # With no event seen, chi-squared would allow 1.9 expected ones; the rule of three allows 3.
+        limit = deviance(best) + (2 * 3 if name == "twinning" and best == 0 else 1.96**2)
         low, high = (
             end if deviance(end) < limit else brentq(lambda x: deviance(x) - limit, best, end, xtol=2e-4)
             for end in (0.0, 1.0)

@@ -1,11 +1,9 @@
 """Cohen's kappa and Krippendorff's alpha for grades, and Bland-Altman limits for measurements."""
 
-from functools import partial
-
 import numpy as np
 
 from imaging.evaluation.intervals import Estimate, Jackknife
-from imaging.evaluation.jackknife import Statistic, jackknife
+from imaging.evaluation.jackknife import Statistic, why_no_interval
 
 KAPPA_POWERS = {"kappa": 0, "kappa_linear": 1, "kappa_quadratic": 2}
 
@@ -53,20 +51,16 @@ def alpha_statistic(ratings: np.ndarray, ordinal: bool = True) -> Statistic:
 
 def bland_altman(pair: np.ndarray, groups: np.ndarray) -> dict[str, Estimate]:
     """Return the `bias` of the first of `pair` (subjects, 2), and the `lower_limit` and `upper_limit`."""
-    differences = pair[:, 0] - pair[:, 1]
-    bias = Jackknife(groups).mean(differences)
-    centred, found = differences - bias["value"], {"bias": bias}
-
-    def distance(side: int, weights: np.ndarray) -> np.ndarray:
-        count = weights.sum(1)
-        mean = weights @ centred / count
-        return np.log(side * mean + 1.96 * np.sqrt((weights @ centred**2 - count * mean**2) / (count - 1)))
-
-    # A limit's distance from the bias is skewed like an SD, so its interval is formed on the log scale.
-    for name, side in (("lower_limit", -1), ("upper_limit", 1)):
-        with np.errstate(over="ignore"):
-            value, *ends = bias["value"] + side * np.exp(
-                [*jackknife(partial(distance, side), groups).values()]
-            )
-        found[name] = {"value": value, "ci_low": ends[::side][0], "ci_high": ends[::side][1]}
+    differences, jackknife = pair[:, 0] - pair[:, 1], Jackknife(groups)
+    found = {"bias": jackknife.mean(differences)}
+    bias = found["bias"]["value"]
+    count, shift = jackknife.sums(np.ones(len(pair))), jackknife.means(differences - bias)
+    with np.errstate(all="ignore"):
+        sd = np.sqrt((jackknife.sums((differences - bias) ** 2) - count * shift**2) / (count - 1))
+        # A limit's distance from the bias is skewed like an SD, so its interval is formed on the log scale.
+        for name, side in (("lower_limit", -1), ("upper_limit", 1)):
+            distance = jackknife.estimate(np.log(side * shift + 1.96 * sd))
+            value, *ends = bias + side * np.exp([distance[key] for key in ("value", "ci_low", "ci_high")])
+            low, high = [np.nan] * 2 if why_no_interval(groups) else ends[::side]
+            found[name] = {"value": value, "ci_low": low, "ci_high": high}
     return found

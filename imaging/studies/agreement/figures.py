@@ -10,6 +10,7 @@ from imaging.studies.agreement.ratings import Ratings
 from imaging.studies.agreement.statistics import Comparison, Pair
 
 KINDS = {"between": "Between observers", "within": "Within an observer"}
+MODELS = {"between": "ICC(2,1)", "within": "ICC(1,1)"}
 STYLES = {"between": {"marker": "o", "color": COLOURS[0]}, "within": {"marker": "s", "color": COLOURS[1]}}
 GREY = COLOURS[-1]
 MAX_PANELS = 9
@@ -23,7 +24,7 @@ def icc_figure(results: list[tuple[Ratings, list[Comparison]]]) -> Figure:
     for row, (method, each) in enumerate(rows):
         limits, style = [each.robust["ci_low"], each.robust["ci_high"]], STYLES[each.kind]
         axis.plot(limits, [row] * 2, color=style["color"])
-        axis.plot(each.icc.value, row, ls="", label=KINDS[each.kind], **style)
+        axis.plot(each.icc.value, row, ls="", label=f"{KINDS[each.kind]}: {MODELS[each.kind]}", **style)
         axis.plot([each.icc.ci_low, each.icc.ci_high], [row + 0.25] * 2, color=GREY, lw=1, label="F interval")
         if each.icc_without:
             axis.plot(each.icc_without.value, row, "kx", label="Without influential values")
@@ -32,9 +33,9 @@ def icc_figure(results: list[tuple[Ratings, list[Comparison]]]) -> Figure:
     for edge in (0, *BAND_EDGES, 1):
         axis.axvline(edge, color="0.9", zorder=0)
     axis.set_yticks(range(len(rows)), [literal(f"{method}: {each.name}") for method, each in rows])
-    axis.set(ylim=(len(rows) - 0.4, -0.5), xlabel="ICC, with its robust 95% interval")
+    axis.set(ylim=(len(rows) - 0.4, -0.5), xlabel="Intraclass correlation, with its robust 95% interval")
     key = dict(sorted(zip(*axis.get_legend_handles_labels()[::-1], strict=True), key=lambda each: each[0]))
-    figure.legend(key.values(), key, loc="outside upper center", ncols=len(key), frameon=False, fontsize=9)
+    figure.legend(key.values(), key, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
@@ -81,5 +82,11 @@ def bland_altman_figure(method: str, pairs: list[tuple[str, Pair]], hidden: list
         raters = "Repetition" if name.startswith("observer") else "Observer"
         axis.set(xlabel="Mean of the two", ylabel=literal(f"{raters} {pair.first} minus {pair.second}"))
         axis.set_title(literal(f"{method}: {name}"), size=10)
-    figure.legend(axes[0].lines[1:3], ["Bias", "Limits"], loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(
+        axes[0].lines[1:3],
+        ["Bias", "95% limits of agreement"],
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+    )
     return figure

@@ -16,6 +16,7 @@ from imaging.studies.agreement.statistics import (
     OVERALL,
     OVERALL_INTERVAL,
     Comparison,
+    Pair,
     distribution,
 )
 
@@ -151,7 +152,7 @@ def _method_section(ratings: Ratings, comparisons: list[Comparison]) -> Section:
         ]
     if pairs := [(each.name, pair) for each in comparisons for pair in each.pairs]:
         rows = [
-            [name, pair.first, pair.second, len(pair.rows), *map(with_interval, pair.estimates.values())]
+            [name, pair.first, pair.second, len(pair.rows), *_pair_cells(pair, bool(graded))]
             for name, pair in pairs[:MAX_PAIR_ROWS]
         ]
         if graded:
@@ -177,6 +178,13 @@ def _method_section(ratings: Ratings, comparisons: list[Comparison]) -> Section:
     rows = [[name, *map(_plain, distribution(values).values())] for name, values in groups.items()]
     section.parts.append(Grid(header, rows))
     return section
+
+
+def _pair_cells(pair: Pair, graded: bool) -> list[str]:
+    """Measurements get about three significant digits, whatever their unit."""
+    size = max(abs(each["value"]) for each in pair.estimates.values())
+    digits = 3 if graded or not size > 0 else max(0, 2 - int(np.floor(np.log10(size))))
+    return [with_interval(each, digits) for each in pair.estimates.values()]
 
 
 def _icc_grid(comparisons: list[Comparison]) -> Grid:

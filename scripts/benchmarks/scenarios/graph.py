@@ -55,6 +55,7 @@ def verdict(draw: Callable[..., Table], rows: int, rng: np.random.Generator) -> 
     return {
         "No graph fits": bool(found.conflicts),
         "Only: too few rows": bool(found.unresolved and not found.conflicts),
+        "False U shape": any(edge.result and edge.result.u_shaped for edge in found.edges),
     }
 
 
@@ -94,7 +95,7 @@ def transfers(cycles: int, receptive: float, each: int, rng: np.random.Generator
     data = Transfers(["age"], age.repeat(embryos)[:, None], embryos, beats, groups)
     found = compare_inputs(data, Terms(True, True))[1]
     return {
-        "Cycle effect reported": found["cycle_effect"],
+        "Cycle effect reported": found["cycle_effect"] if each == 1 else None,
         "Cycle's chance": covers(found["chances"]["cycle"], receptive) if each == 1 else None,
         "Twinning": covers(found["chances"]["twinning"], 0.015),
         "Log odds": covers(found["inputs"][0]["logit_per_sd"], slope),
@@ -113,7 +114,7 @@ def scenarios() -> Iterator[Scenario]:
             yield Scenario(f"{name}, {rows} rows", partial(verdict, draw, rows), 200)
     for patients, cycles in ((60, 1), (200, 1), (565, 1), (50, 4)):
         design = f"{patients} patients, {cycles} each"
-        yield Scenario(f"Cycles of {design}", partial(eggs_and_hormone, patients, cycles))
+        yield Scenario(f"Cycles of {design}", partial(eggs_and_hormone, patients, cycles), 800)
     for cycles, receptive in ((200, 1), (1000, 1), (300, 0.6), (1000, 0.6)):
         yield Scenario(
             f"{cycles} transfers, cycle's chance {receptive}", partial(transfers, cycles, receptive, 1), 200

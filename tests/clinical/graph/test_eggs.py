@@ -42,3 +42,10 @@ def test_independent_follicles_give_lines_and_others_curves():
     assert (
         hormone(sample(eggs, np.sqrt(eggs) + rng.random(5000)), 0, 0.01).metrics["mean"]["shape"] == "curved"
     )
+
+
+def test_few_rows_give_no_interval_for_the_variance():
+    rng = np.random.default_rng(0)
+    eggs = rng.integers(1, 25, 60)
+    found = hormone(sample(eggs, rng.gamma(2 * eggs, 0.5)), 0, 0.01).metrics
+    assert np.isnan(found["variance"]["slope"]["ci_low"]) and np.isfinite(found["mean"]["slope"]["ci_low"])

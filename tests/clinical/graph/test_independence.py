@@ -54,3 +54,9 @@ def test_heavy_tails_do_not_hide_a_strong_dependence():
 def test_nothing_is_claimed_of_a_variable_that_the_given_determine():
     b, c = np.random.default_rng(0).normal(size=(2, 200))
     assert ask(c**2, b, c) is None
+
+
+def test_copies_of_skewed_rows_add_no_evidence():
+    for a, b in np.exp(np.random.default_rng(0).normal(size=(20, 2, 100))):
+        once = correlate(a, b, None, True)[1]
+        assert correlate(a.repeat(4), b.repeat(4), np.arange(400) // 4, True)[1] > 0.8 * once

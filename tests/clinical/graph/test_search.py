@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from imaging.clinical.graph.checks import curved_pairs
 from imaging.clinical.graph.dags import arrows, count_dags, d_separated, equivalence_class, pattern
 from imaging.clinical.graph.independence import IndependenceTester, PartialCorrelation, hypotheses
 from imaging.clinical.graph.sample import Sample, with_indicators
@@ -148,11 +147,15 @@ def test_an_incomplete_parent_does_not_hide_an_effect_of_its_missingness():
     assert all(edge.result for edge in found.edges)
 
 
-def test_a_u_shape_is_noticed():
-    x, noise, other = np.random.default_rng(0).normal(size=(3, 500))
-    values = np.tile(np.column_stack([x, x**2 + noise, other]), (2, 1))
-    values[500:, 0] *= -1
-    tester = IndependenceTester(
-        Sample(list("xyz"), values, [0] * 3, np.arange(1000) % 500), IndependenceSettings()
-    )
-    assert curved_pairs(tester, find_graphs(tester)) == [(0, 1)]
+def test_a_u_shape_is_an_edge_and_what_follows_from_it_is_not():
+    x, noise, later, other = np.random.default_rng(0).normal(size=(4, 500))
+    y = x**2 + noise
+    values = np.tile(np.column_stack([x, y, y + later, other]), (2, 1))
+    values[500:, 0] *= -1  # exactly uncorrelated with the rest
+    sample = Sample(list("xyzw"), values, [0, 1, 2, 2], np.arange(1000) % 500)
+    found = find_graphs(IndependenceTester(sample, IndependenceSettings()))
+    assert [(edge.source, edge.target, edge.result.u_shaped) for edge in found.edges] == [
+        (0, 1, True),
+        (1, 2, False),
+    ]
+    assert not found.conflicts

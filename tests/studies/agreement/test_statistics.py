@@ -129,3 +129,9 @@ def test_copies_within_a_group_do_not_narrow_the_robust_interval():
     once, copied = compare(measurements()), compare(measurements().repeat(4, 0), np.arange(160) // 4)
     assert copied["observer 1"].robust == pytest.approx(once["observer 1"].robust, abs=0.01)
     assert compare(measurements(), np.arange(40) % 3)["overall"].no_interval == "fewer than 4 groups"
+
+
+def test_a_constant_offset_is_its_own_limits():
+    values = np.arange(20)[:, None, None] + np.array([0.5, 3])[:, None]
+    [pair] = compare(values)["repetition 1"].pairs
+    assert [each["value"] for each in pair.estimates.values()] == [-2.5] * 3
