@@ -23,7 +23,8 @@ def unused_problems(settings: Settings, method: str | None) -> list[str]:
     """Return a message for each setting that has no effect, is not neutral, and is the user's own change."""
     if settings.inherited is None:
         return []  # not composed, so a change cannot be told from a recipe's leftover
-    values, neutral, reasons = settings.flat(), Settings().flat() | NEUTRAL, {}
+    values, neutral = settings.flat(), Settings().flat() | NEUTRAL
+    reasons: dict[str, str] = {}
     for applies, keys, reason in _unused(settings, method):
         reasons = dict.fromkeys(keys.split() if applies else [], reason) | reasons
     return [

@@ -25,14 +25,12 @@ def test_every_command_works(example, embryos, edited, rows, tmp_path):
     quick = ["split.folds=2", "augment.views=1", "trainer.val_rounds=1", "trainer.epochs=2", "loss.l2=1,30"]
     sweep = imaging.cv(table, *TASK, *HEAD, *quick, multirun=True, out=tmp_path / "sweep")
     found, metrics = rows(sweep / "predictions.csv"), json.loads((sweep / "metrics.json").read_text())
-    aucs = [
-        roc_auc_score([row["Cavity"] == "Yes" for row in fold], [float(row["p_cavity"]) for row in fold])
-        for fold in [
-            found,
-            *([row for row in found if row["fold"] == name] for name in {row["fold"] for row in found}),
-        ]
-    ]
-    assert min(aucs) - 1e-3 <= metrics["attributes"]["cavity"]["AUC"]["value"] <= max(aucs) + 1e-3
+    yes, folds = np.array([row["Cavity"] == "Yes" for row in found]), np.array([row["fold"] for row in found])
+    p = np.array([float(row["p_cavity"]) for row in found])
+    masks = [folds == name for name in set(folds)]  # images are compared within their fold
+    aucs = [roc_auc_score(yes[mask], p[mask]) for mask in masks]
+    expected = np.average(aucs, weights=[yes[mask].sum() * (~yes[mask]).sum() for mask in masks])
+    assert metrics["attributes"]["cavity"]["AUC"]["value"] == pytest.approx(expected, abs=1e-5)
     right = [(float(row["p_thin_zona"]) > 0.5) == (row["Thin zona"] == "1") for row in found]
     assert metrics["attributes"]["thin_zona"]["accuracy"]["value"] == pytest.approx(np.mean(right))
     assert "site" in metrics["subgroups"]
