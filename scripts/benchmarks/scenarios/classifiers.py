@@ -31,6 +31,8 @@ TEST_SETS = [
     (50, 50, False, 0, (0.5, 0.5), 1.6),
     (300, 300, False, 0, (0.35, 0.65), 3.2),
 ]
+# Embryos, focal planes of each, and accuracy. Many such studies have a perfect score.
+FOCAL_PLANES = [(4, 7, 0.9), (14, 7, 0.9), (14, 7, 0.96), (50, 7, 0.98)]
 # Groups, rows, features, separation of the classes.
 CROSS_VALIDATIONS = [
     (100, 100, 30, 0),
@@ -81,6 +83,20 @@ def _test_set(design: tuple, rng: np.random.Generator) -> dict[str, Outcome]:
     return outcomes
 
 
+def _focal_planes(design: tuple, rng: np.random.Generator) -> dict[str, Outcome]:
+    """An embryo's planes are nearly always all right or all wrong."""
+    embryos, planes, accuracy = design
+    groups = np.arange(embryos).repeat(planes)
+    right = ndtr(grouped_noise(rng, groups, 0.95)) < accuracy
+    return {
+        "Perfect score": right.all(),
+        "Accuracy": covers(Jackknife(groups).proportion(right), accuracy),
+        "If images counted as independent": covers(
+            Jackknife(np.arange(len(groups))).proportion(right), accuracy
+        ),
+    }
+
+
 def _fit(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the weights and intercept of a ridge classifier's log odds."""
     centred = x - x.mean(0)
@@ -110,6 +126,8 @@ def _cross_validation(design: tuple, rng: np.random.Generator) -> dict[str, Outc
         "Balanced accuracy": covers(found["balanced_accuracy"], (sensitivity + specificity) / 2),
         "AUC, pooled": covers(found["macro_auc"], auc),
         "AUC within folds": covers(found["macro_auc_within_folds"], auc),
+        "Pooling lowers the AUC by, × 100": found["macro_auc_within_folds"]["value"]
+        - found["macro_auc"]["value"],
     }
 
 
@@ -119,6 +137,10 @@ def scenarios() -> Iterator[Scenario]:
         grouping = f" in {count}{' unequal' * unequal} groups, correlation {correlation}" * (count < rows)
         classes = f"{len(shares)} classes, the rarest {min(shares):.0%}, separation {separation}"
         yield Scenario(f"{rows} images{grouping}; {classes}", partial(_test_set, design))
+    for design in FOCAL_PLANES:
+        yield Scenario(
+            "{} embryos in {} focal planes; accuracy {}".format(*design), partial(_focal_planes, design)
+        )
     for design in CROSS_VALIDATIONS:
         count, rows, features, separation = design
         grouping = f" in {count} groups" * (count < rows)
