@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from imaging.data.dataset import Dataset, Sample, read_inputs
+from imaging.data.dataset import Sample, read_inputs
 from imaging.data.options import data_options
 from imaging.data.patients import column_kind, normalise_id
 from imaging.data.tables import column_key, write_table
@@ -18,6 +18,7 @@ from imaging.inference.opening import open_model
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import Predictions
 from imaging.tasks.image_level.protocols import NO_EMBRYO
+from imaging.tasks.protocols import Report
 
 log = logging.getLogger(__name__)
 SHOWN = 120
@@ -63,8 +64,10 @@ def predict(
             _write_corrections(predictions)
         if combine:
             _write_combined(predictions, combine)
-        _write_report(predictions, model, dataset)
-    for note in dataset.file_notes:
+        report = loaded.spec.parts.report(loaded.spec, samples, folder)
+        notes = [*report.limits(), *dataset.file_notes]
+        _write_report(predictions, report, model, notes)
+    for note in notes:
         log.info("%s", note)
     log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
     log.info("Report: %s", folder / "report.html")
@@ -83,19 +86,16 @@ def _counts(predictions: Predictions) -> str:
     )
 
 
-def _write_report(predictions: Predictions, model: PathLike, dataset: Dataset) -> None:
+def _write_report(predictions: Predictions, report: Report, model: PathLike, notes: list[str]) -> None:
     spec, results = predictions.spec, predictions.results
     shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
     summary = f"{_counts(predictions)}. The model is {model}."
     if len(shown) < len(results):
         summary += f" {len(shown)} are pictured, flagged ones first; predictions.csv has all."
-    notes = [*dataset.file_notes, *filter(None, [spec.note])]
-    sections = [Section("Summary", [summary, *notes, predictions.flag_summary()])]
-    if unreadable := [
-        [dataset.samples[index].name, error] for index, error in predictions.unreadable.items()
-    ]:
+    sections = [Section("Summary", [summary, *notes, *filter(None, [spec.note]), predictions.flag_summary()])]
+    if unreadable := [[report.samples[index].name, error] for index, error in predictions.unreadable.items()]:
         sections.append(Section("Files that were not read", [Grid(["File", "Why"], unreadable)]))
-    sections += spec.parts.report(spec, dataset.samples, predictions.folder).overview(results, shown)
+    sections += report.overview(results, shown)
     write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections)
 
 

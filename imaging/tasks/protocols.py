@@ -168,6 +168,10 @@ class Report(ABC):
         """Return sections on results that have no targets, with pictures of those `shown`."""
         return []
 
+    def limits(self) -> list[str]:
+        """Return sentences on what the model cannot do, which `predict` shows with its results."""
+        return []
+
     def facts(self) -> dict[str, str]:
         """Return lines for reports and the model card on what the model predicts."""
         return {}

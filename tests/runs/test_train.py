@@ -131,6 +131,7 @@ def test_a_level_with_one_class_is_neither_scored_nor_predicted(recipes, embryos
     degenerate = embryos.parent / rows(embryos)[0]["image"]
     (row,) = rows(imaging.predict(run, degenerate, out=tmp_path / "out") / "predictions.csv")
     assert [row[key] for key in ("coarse", "p_1", "p_blastocyst")] == ["", "", ""]
+    assert "No training image is of class 1, 2" in (tmp_path / "out/report.html").read_text("utf-8")
     assert sum(float(row[f"p_{name}"]) for name in "345") == pytest.approx(1)
     (outputs,) = imaging.open_model(run).run([images.read_image(degenerate)])  # as an export gives them
     assert ("coarse" in outputs, outputs["fine"][:2].tolist()) == (False, [0, 0])

@@ -40,10 +40,11 @@ def verdict_notes(results: Results) -> list[str]:
     verdicts = [each["verdict"] for each in differences if each["first"] == leader]
     clear, undecided = verdicts.count("clear"), verdicts.count("needs more seeds")
     note = f"The leader is clearly ahead of {clear or 'none'} of the {counted(len(others), 'other recipe')}."
+    if len(others) == 1:
+        note = f"The leader is {'' if clear else 'not '}clearly ahead of the other recipe."
     if undecided:
-        note += (
-            f" Its lead over {undecided} exceeds the noise of the images, but needs more seeds to be tested."
-        )
+        rivals = f" over {undecided}" * (len(others) > 1)
+        note += f" Its lead{rivals} exceeds the noise of the images, but needs more seeds to be tested."
     return [note] if others else []
 
 

@@ -15,7 +15,7 @@ from imaging.parallel import thread_map
 from imaging.tasks.classification.decode import Classification
 from imaging.tasks.classification.hierarchy import Hierarchy
 from imaging.tasks.classification.metrics import class_numbers, varies
-from imaging.tasks.classification.report import PER_CLASS, level_headline, level_section
+from imaging.tasks.classification.report import PER_CLASS, chance_verdict, level_headline, level_section
 from imaging.tasks.classification.targets import Labels, unseen_note
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.protocols import Assessment, Report, Results
@@ -76,6 +76,9 @@ class ClassificationReport(Report):
         }
         return {name: text for name, text in facts.items() if text}
 
+    def limits(self) -> list[str]:
+        return [unseen_note(self.classes)] if self.classes.unseen else []
+
     def assess(
         self, targets: Labels, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
     ) -> Assessment:
@@ -103,7 +106,11 @@ class ClassificationReport(Report):
         judged = (predicted != NO_CLASS) & allowed[:, np.isin(classes.fine, classes.seen)].any(1)
         p_label = np.where(judged, (fine * allowed).sum(1), np.nan)
         wrong = ~judged | (allowed[range(len(fine)), predicted] == 0)
-        suspect = wrong & (p_label < SUSPECT_BELOW)
+        # A model that guesses would cast doubt on every label of a rare class.
+        trusted = not all(
+            varies(levels[key].truth) and chance_verdict(assessment.metrics[key]) for key in levels
+        )
+        suspect = wrong & (p_label < SUSPECT_BELOW) & trusted
         assessment.sections.append(self._worst_cases(results, labels, p_label, wrong, suspect))
         assessment.scores = [
             {
@@ -148,13 +155,14 @@ class ClassificationReport(Report):
             )
             label += ", suspect\n" if suspect[place] else "\n"
             pictures.append(self._picture(indices[place], results[indices[place]], label))
-        note = (
-            "The wrong predictions that gave their label the least probability, as the network saw them. "
-            f"predictions.csv marks the {suspect.sum()} under {SUSPECT_BELOW} as suspect. "
-            "Have them graded again, blind. Changing labels to agree with the model inflates its scores."
-        )
+        note = "The wrong predictions that gave their label the least probability, as the network saw them."
+        if suspect.any():
+            note += (
+                f" predictions.csv marks the {suspect.sum()} under {SUSPECT_BELOW} as suspect. "
+                "Have them graded again, blind. Changing labels to agree with the model inflates its scores."
+            )
         parts: list[Any] = [note, Gallery(pictures)] if pictures else ["No prediction was wrong."]
-        return Section("Worst cases, and labels that look wrong", parts)
+        return Section("Worst cases" + ", and labels that look wrong" * bool(suspect.any()), parts)
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
         classes, rows = self.classes, []
@@ -168,11 +176,10 @@ class ClassificationReport(Report):
                 [level.capitalize(), name, counts[name], classes.meanings.get(name, "")] for name in names
             ]
         header = ["Level", "Class", "Images", "Meaning" if classes.meanings else ""]
-        warning = [unseen_note(classes)] if classes.unseen else []
         note = "Each image is shown as the network saw it. Check that the embryo fills the picture."
         pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
         return [
-            Section("Predicted classes", [*warning, Grid(header, rows)]),
+            Section("Predicted classes", [Grid(header, rows)]),
             Section(
                 "Images", [note, Gallery(pictures, flagged=[bool(results[index].flags) for index in shown])]
             ),

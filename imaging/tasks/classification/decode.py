@@ -37,7 +37,7 @@ class ClassificationDecoder(Decoder):
 
     difference_name = "the difference in a probability"
     flag_meanings: ClassVar = IMAGE_FLAGS | {
-        UNCERTAIN: f"No class of the coarsest predicted level has a probability of {UNCERTAIN_BELOW}."
+        UNCERTAIN: f"The predicted coarse class, or else the fine one, has p under {UNCERTAIN_BELOW}."
     }
 
     @property

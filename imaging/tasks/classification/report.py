@@ -22,7 +22,7 @@ OVERALL = {
     "balanced_accuracy": "Balanced accuracy",
     "macro_auc": "Macro AUC",
     "macro_auc_within_folds": "Macro AUC within folds",
-    "micro_auc": "Micro AUC",
+    "micro_auc": "Micro AUC (high by chance if one class is common)",
     "kappa": "Cohen's kappa",
     "weighted_kappa": "Weighted kappa (quadratic)",
     "log_loss": "Log loss",

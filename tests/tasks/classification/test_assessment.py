@@ -56,6 +56,7 @@ def test_always_saying_no_is_shown_for_what_it_is(scored):
     assert headline["2-class accuracy"].startswith("0.960")
     assert headline["2-class majority baseline"] == "0.960, by always predicting non-blastocyst"
     assert headline["2-class balanced accuracy"].startswith("0.500")
+    assert not any(row["suspect_label"] for row in found.scores)
     auc = found.measures["2-class AUC"](np.arange(200) >= 100)["value"]
     assert auc == pytest.approx(reference.roc_auc_score(np.arange(100) >= 92, chances[100:]))
 
