@@ -251,4 +251,4 @@ def confidence_bins(confidence: np.ndarray) -> np.ndarray:
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> Estimate:
     """Return the expected calibration error. It has no interval, since noise only inflates it."""
     counts, stated, observed = reliability(confidence, correct)
-    return no_interval(ratio(counts @ abs(stated - observed), counts.sum()))
+    return no_interval(float(ratio(counts @ abs(stated - observed), counts.sum())))

@@ -26,7 +26,9 @@ def varies(truth: np.ndarray) -> bool:
 def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) -> Scorecard:
     """Return a finished run's measures. A level with only one class is left out, if another varies."""
     labels, positive = [row["true_class"] for row in rows], metrics["positive"]
-    names = {level: metrics[level]["classes"] for level in ("coarse", "fine") if level in metrics}
+    names: dict[str, list[str]] = {
+        level: metrics[level]["classes"] for level in ("coarse", "fine") if level in metrics
+    }
     p = {level: np.array([_probabilities(row, classes) for row in rows]) for level, classes in names.items()}
     members = metrics.get("hierarchy") or _format_1_hierarchy(names, p)
     truth = {level: class_numbers(labels, classes, members) for level, classes in names.items()}

@@ -142,7 +142,8 @@ def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, g
     _, stated, observed = reliability(confidence, right)
     bins, jackknife = confidence_bins(confidence), Jackknife(groups)
     shares = [jackknife.proportion(right, bins == each) for each in np.unique(bins)]
-    axis.vlines(stated, *([share[key] for share in shares] for key in ("ci_low", "ci_high")), lw=0.8)
+    low, high = ([share[key] for share in shares] for key in ("ci_low", "ci_high"))
+    axis.vlines(stated, low, high, lw=0.8)
     axis.plot(stated, observed, "o")
     axis.set(
         title="Calibration, with 95% limits",

@@ -87,7 +87,7 @@ class Labels(ImageTargets):
             set(self.classes.members.get(label, [label])) <= set(unseen) for label in self.labels
         ):
             notes.append(
-                f"Images of such a class: {count}. They count as wrong, "
+                f"Images of a class that the model never saw: {count}. If scored, they count as wrong, "
                 "and their probability as 1e-15 in the log loss."
             )
         return notes

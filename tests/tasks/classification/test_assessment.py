@@ -106,7 +106,7 @@ def test_images_of_an_unseen_class_count_as_wrong(scored):
     assert "coarse" not in found.metrics
     assert found.metrics["fine"]["accuracy"]["value"] == 0.75
     assert not found.scores[0]["suspect_label"]
-    assert "Images of such a class: 1" in targets.notes()[-1]
+    assert "never saw: 1" in targets.notes()[-1]
     with pytest.raises(imaging.UserError, match="does not tell non-blastocyst from blastocyst"):
         scored(["blastocyst"], np.eye(5)[[2]], trained_on="345")
 
