@@ -177,7 +177,7 @@ class Jackknife:
         residuals = np.where(known, values, 0)
         for fold, mean in zip(folds, means, strict=True):
             residuals[known & (self.folds == fold)] -= mean
-        spare = max(np.count_nonzero(self.totals(known)) - len(folds), 1)
+        spare = max(int(np.count_nonzero(self.totals(known))) - len(folds), 1)
         within = (self.totals(residuals) ** 2).sum() * (spare + len(folds)) / spare / known.sum() ** 2
         # A few folds show this poorly, so only half of what the groups explain is taken off.
         few_folds = (stdtrit(len(folds) - 1, 0.975) / stdtrit(spare + len(folds) - 1, 0.975)) ** 2
