@@ -11,6 +11,7 @@ from .config.compose import configure as configure
 from .config.instantiate import trust as trust
 from .config.settings import Settings as Settings
 from .errors import UserError as UserError
+from .inference.cache import cache as cache
 from .inference.opening import open_model as open_model
 from .networks.losses import DiceBCELoss as DiceBCELoss
 from .networks.losses import HierarchicalLoss as HierarchicalLoss

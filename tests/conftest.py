@@ -1,6 +1,7 @@
 import csv
 import os
 import socket
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,11 @@ RECIPES = {
 }
 
 
-def pytest_configure():
+def pytest_configure(config):
     tune()
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    os.environ["IMAGING_CACHE"] = cache.name
     # A core for each worker and the commands that it starts.
     os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
     torch.set_num_threads(1)

@@ -7,3 +7,5 @@ model:
   span: 1
   size: 224
   test_views: 2
+augment:
+  views: 6

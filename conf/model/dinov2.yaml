@@ -9,11 +9,11 @@ model:
   stage: -3
   span: 2
   size: 308
-  test_views: 4
+  test_views: 1
   pooling: centre
   frozen: true
 augment:
-  views: 6
+  views: 1
 loss:
   coarse: 4
   l2: 20

@@ -1,6 +1,11 @@
 # @package _global_
+# The last stage is left out: its features are ImageNet's own, and tell embryos apart less well.
 defaults:
-  - resnet18
+  - /optim: adamw
+  - /trainer: transfer
+  - /augment: embryo
 model:
   backbone: resnext50_32x4d.a1h_in1k
-  size: 210
+  pooling: centre
+  stage: -2
+  size: 288

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - resnet18
+  - resnext50
 model:
   backbone: legacy_xception.tf_in1k
-  size: 210
+  stage: -1

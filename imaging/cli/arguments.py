@@ -19,13 +19,16 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         )
         for key, text in positionals.items():
             parser.add_argument(key, metavar=key.upper(), help=text)
-        if name not in ("check", "doctor", "export", "outcome serve"):
+        if name not in ("cache", "check", "doctor", "export", "outcome serve"):
             parser.add_argument(
                 "--out", metavar="DIR", help="a new or empty folder (default: a new one in runs/)"
             )
         return parser
 
     add("doctor", "print versions and devices, and check the device against the CPU")
+    add("cache", "show the cache of image features, or empty it").add_argument(
+        "action", nargs="?", choices=["clear"]
+    )
     add("demo", "train, evaluate, export and predict both tasks on drawn images")
 
     def add_settings(parser: argparse.ArgumentParser, example: str) -> None:

@@ -22,6 +22,7 @@ from imaging.errors import UserError, suggestion
 from imaging.files import PathLike
 from imaging.tasks.registry import get_task, installed_tasks
 
+AUGMENTING = ("augment.", "transform.")
 Chosen = TypeVar("Chosen", bound=Schema)
 
 
@@ -37,6 +38,12 @@ def configure(
     # The default recipe fits a head by L-BFGS, and its settings would not suit a user's network or optimiser.
     implied = {
         "model=resnet18": settings.network and settings.model.frozen,
+        # A random backbone has no features to fit a head on, and all its layers must learn.
+        "trainer=finetune": settings.trainer.head_first
+        and (
+            settings.network
+            or not (settings.model.pretrained or settings.model.weights or settings.init_from)
+        ),
         "optim=adamw": settings.optimizer and settings.optim.name == "lbfgs",
     }
     given = set(map(key_of, overrides))
@@ -44,6 +51,12 @@ def configure(
         groups := [word for word, needed in implied.items() if needed and key_of(word) not in given]
     ):
         settings = compose_settings(Settings, [*groups, *overrides], config_dir, validate=False)
+    if (
+        settings.features_only
+        and "augment.views" not in given
+        and any(key.startswith(AUGMENTING) for key in given)
+    ):
+        settings.augment.views = settings.model.test_views + 2  # so that the augmentation has views to act on
     settings.validate()
     return settings
 

@@ -122,6 +122,7 @@ class TrainerSettings:
     patience: int = between(0, 0)
     val_rounds: int = between(1, 1)
     refit: bool = False
+    head_first: bool = False
     device: str = "auto"
     precision: str = one_of("auto", "full")
     workers: int | None = None
@@ -212,6 +213,11 @@ class Settings(Schema):
     def full_batch(self) -> bool:
         """Whether L-BFGS trains on all images at once."""
         return self.optim.name == "lbfgs" and not self.optimizer
+
+    @property
+    def features_only(self) -> bool:
+        """Whether training needs only each image's features, and no augmented pixels."""
+        return self.model.frozen and self.augment.views <= self.model.test_views
 
     def refuse_unused(self, method: str | None = None) -> None:
         """Raise a UserError for each setting that the user changed and that would have no effect.

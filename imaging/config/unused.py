@@ -58,6 +58,11 @@ def _unused(settings: Settings, method: str | None) -> Iterator[tuple[object, st
     yield settings.scheduler, SCHEDULE, "on a scheduler of your own"
     yield settings.init_from, "model.weights", "beside init_from"
     yield segmenter, f"{HEAD} {POOLING} {PLAIN_CNN}", "on a segmenter"
+    yield (
+        segmenter or model.frozen or settings.network,
+        "trainer.head_first",
+        "unless a timm classifier is fine-tuned",
+    )
     yield not segmenter, "model.decoder", "on a classifier"
     yield not plain, PLAIN_CNN, "unless model.backbone=plain"
     yield model.pooling != "centre", "model.stage model.span", "unless model.pooling=centre"
@@ -76,9 +81,8 @@ def _unused(settings: Settings, method: str | None) -> Iterator[tuple[object, st
     yield not settings.init_from, "other_patients", "without init_from"
     if method:
         yield lbfgs, "trainer.batch_size", "with optim=lbfgs, which takes all images as one batch"
-        unaugmented = model.frozen and settings.augment.views <= model.test_views
         yield (
-            unaugmented,
+            settings.features_only,
             AUGMENTATION,
             f"on a frozen backbone, unless augment.views is above {model.test_views}",
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from imaging.inference.spec import ModelSpec
@@ -29,6 +30,10 @@ class Pipeline(nn.Module):
     def logits(spec: ModelSpec) -> int:
         """Return how many logits the network gives for an image, or for a pixel."""
         return 1
+
+    def graphs(self) -> dict[str, np.ndarray]:
+        """Return the ONNX graphs to store beside the weights, if this kind of pipeline has any."""
+        return {}
 
     def predict(self, batches: Iterable[Tensor]) -> list[Outputs]:
         """Return the outputs of each image. The batches may differ in their image size."""

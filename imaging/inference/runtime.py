@@ -1,6 +1,7 @@
 """Runs an exported model with ONNX Runtime, without torch."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from imaging.data.images import to_rgb
 from imaging.errors import UserError
 from imaging.inference.model import Model, stackable
 from imaging.inference.spec import ModelSpec
-from imaging.parallel import usable_cores
+from imaging.parallel import thread_map, usable_cores
 from imaging.tasks.protocols import Outputs
 
 SPEC_KEY = "imaging"
 INPUT = "images"
+RUNTIME = "CPU (ONNX Runtime)"
 # The file's last entry of metadata is a hash of all the bytes before the hash itself.
 HASH_KEY, HASH_LENGTH = "sha256", 64
 
@@ -22,6 +24,24 @@ HASH_KEY, HASH_LENGTH = "sha256", 64
 def content_hash(content: bytes) -> bytes:
     """Return the hash that must end an export's bytes."""
     return hashlib.sha256(memoryview(content)[:-HASH_LENGTH]).hexdigest().encode()
+
+
+def open_session(
+    content: bytes, weights: dict[str, np.ndarray] | None = None
+) -> onnxruntime.InferenceSession:
+    """Return a CPU session that several threads may run at once. `weights` are those that it lacks."""
+    onnxruntime.disable_telemetry_events()  # in case it was imported before imaging
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # Its own count ignores affinity and OMP_NUM_THREADS.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = min(usable_cores(), int(limit)) if limit.isdecimal() else usable_cores()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it would starve the readers
+    if weights:
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
+        options.add_external_initializers(list(weights), values)
+    # From bytes, so that the file cannot name other files to load.
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 
 def load_export(path: Path, device: str = "auto") -> Model:
@@ -35,12 +55,8 @@ def load_export(path: Path, device: str = "auto") -> Model:
         raise UserError(
             f"{path} is damaged or changed, or was not written by imaging export. Export it again."
         )
-    onnxruntime.disable_telemetry_events()  # in case it was imported before imaging
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()  # its own count ignores affinity
     try:
-        # From bytes, so that the file cannot name other files to load.
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        session = open_session(content)
     except Exception as error:  # its errors have no common base
         raise UserError(f"{path} cannot be loaded ({error}). Upgrade onnxruntime and imaging.") from None
     spec = ModelSpec.parse(session.get_modelmeta().custom_metadata_map.get(SPEC_KEY, ""), path)
@@ -53,4 +69,4 @@ def load_export(path: Path, device: str = "auto") -> Model:
             dict(zip(names, row, strict=True)) for outputs in results for row in zip(*outputs, strict=True)
         ]
 
-    return Model(spec, run, "CPU (ONNX Runtime)")
+    return Model(spec, run, RUNTIME, spread=thread_map)

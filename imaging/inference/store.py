@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -13,8 +14,8 @@ from imaging.config.instantiate import require_trusted
 from imaging.data.images import to_grey
 from imaging.errors import UserError
 from imaging.inference.architectures import CustomNetwork, backbone_name
+from imaging.inference.graphs import GRAPHS, seal
 from imaging.inference.model import Model, stackable
-from imaging.inference.pipeline import Pipeline
 from imaging.inference.spec import ModelSpec, member_folders
 from imaging.networks.backbones import RANDOM, InitialWeights, weights_metadata
 from imaging.networks.device import Device, halve_on_oom, parallel_map
@@ -37,7 +38,7 @@ def build_network(spec: ModelSpec, weights: InitialWeights = RANDOM) -> Any:
     return network
 
 
-def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
+def as_model(spec: ModelSpec, pipeline: Any, device: Device) -> Model:
     """Return a Model that runs the pipeline on the device."""
     device.place(pipeline.eval())
     on_cpu = device.kind == "cpu"
@@ -54,11 +55,15 @@ def as_model(spec: ModelSpec, pipeline: Pipeline, device: Device) -> Model:
 
 
 def write_model(folder: Path, spec: ModelSpec, network: nn.Module) -> None:
-    """Write model.json and model.safetensors."""
+    """Write model.json, model.safetensors and any graphs. The network moves to the CPU."""
     spec.write(folder)
     # Copies, since safetensors refuses tensors that share memory, as tied weights do.
     weights = {name: tensor.cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
-    (folder / "model.safetensors").write_bytes(save(weights))
+    (folder / "model.safetensors").write_bytes(content := save(weights))
+    if graphs := spec.parts.pipeline([(spec, network.cpu())]).eval().graphs():
+        (folder / GRAPHS).write_bytes(
+            safetensors.numpy.save(graphs | {"seal": seal(folder, content, graphs)})
+        )
 
 
 def read_weights(folder: Path) -> dict[str, torch.Tensor]:

@@ -117,13 +117,14 @@ def check(data: PathLike, settings: Settings) -> str:
 
 
 def check_for_training(
-    dataset: Dataset, settings: Settings, cross_validate: bool, memo: Memo, keep: bool = True
+    dataset: Dataset, settings: Settings, cross_validate: bool, memo: Memo, keep: bool | None = None
 ) -> CheckedData:
     """Return the data with its partitions, or raise a UserError with every problem.
 
-    With `keep`, it holds the small copies that training needs.
+    With `keep`, it holds small copies of the images: by default, if training needs them.
     """
     settings.validate()
+    keep = not settings.features_only if keep is None else keep
     kind = get_task(settings.task.kind).targets
     targets = kind(ModelSpec.of(settings, kind.output(settings, dataset)), dataset)
     cropping = replace(targets.spec.preprocessing, normalise="")  # normalising comes later

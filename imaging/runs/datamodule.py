@@ -45,7 +45,7 @@ class DataModule(LightningDataModule):
             settings = copy(settings)
             settings.augment = replace(settings.augment, views=1)
         self.settings, dataset = settings, read_dataset(Path(data), settings.data_options)
-        self.checked = check_for_training(dataset, settings, fold is not None, Memo())
+        self.checked = check_for_training(dataset, settings, fold is not None, Memo(), keep=True)
         if fold is not None and not 0 <= fold < (folds := len(self.checked.partitions) - 1):
             raise UserError(f"fold is {fold}, but the data has the folds 0 to {folds - 1}.")
         self.partition = partition = self.checked.partitions[fold or 0]

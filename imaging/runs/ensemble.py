@@ -31,7 +31,8 @@ def ensemble(*models: PathLike, out: PathLike | None = None) -> Path:
         )
     first, *_ = specs = list(map(ModelSpec.read, members))
     if problems := [
-        f"{member} and {members[0]} differ in {'what they predict' if part == 'output' else part}. Join models that agree in it."
+        f"{member} and {members[0]} differ in {'what they predict' if part == 'output' else part}. "
+        f"Join models that agree in it."
         for member, spec in zip(members, specs, strict=True)
         for part in ("kind", "output", "preprocessing")
         if getattr(spec, part) != getattr(first, part)

@@ -65,7 +65,9 @@ def explain(
     def predict(index: int) -> tuple[np.ndarray, Any]:
         crops, boxes = crop(index)
         own = pipeline.features(crops)
-        result = decoder.decode(by_image(pipeline.from_features(own, crops, boxes))[0])
+        result = decoder.decode(
+            by_image(pipeline.from_features(own, pipeline.cropper.cell_texture(crops), boxes))[0]
+        )
         return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), result
 
     def picture(index: int) -> np.ndarray:

@@ -48,7 +48,7 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
         graph = Path(scratch, "model.onnx")
         write_onnx(graph, spec, load_pipeline(folder), card)
         images = [*_draw_trials(spec, Path(scratch)), *own]
-        summary = _compare(open_model(folder, "cpu"), open_model(graph), images)
+        summary = _compare(open_model(folder, "cpu", graphs=False), open_model(graph), images)
         if packaged:
             bioimage.write_package(partial, graph, card)
         else:

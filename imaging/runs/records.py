@@ -121,7 +121,8 @@ def describe_recipe(settings: Settings) -> str:
     return (
         f"{custom.pop('network') or model.backbone}, {'frozen with' if model.frozen else 'trained from'} "
         f"{next(origin for origin, used in origins.items() if used)}; "
-        f"{model.size} px, {'colour' if model.colour else 'grey'}; {custom.pop('optimizer') or settings.optim.name}, "
+        f"{model.size} px, {'colour' if model.colour else 'grey'}; "
+        f"{custom.pop('optimizer') or settings.optim.name}, "
         f"{trainer.epochs} epochs, the {trainer.keep} kept; "
         f"seed {settings.seed}, split seed {settings.split.seed}"
     ) + "".join(f"; {key} {name}" for key, name in custom.items() if name)

@@ -44,7 +44,9 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
     marks |= _signature(valid, source)
     folder = choose_output(out, f"{default_name(first, method)}-sweep", marks)
     # Before any trial, so that a fault in the data is not recorded as theirs.
-    check_for_training(source.dataset, first, method == "cross-validation", source.memo, keep=not plan.launch)
+    check_for_training(
+        source.dataset, first, method == "cross-validation", source.memo, keep=False if plan.launch else None
+    )
     each_method: Method = "validation" if plan.pick and method == "training" else method
     with claim_output(folder, marks):
         trials: list[Trial] = []

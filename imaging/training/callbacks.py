@@ -42,22 +42,27 @@ class RecordHistory(Callback):
         self.sides = ["train"] if trainer.sanity_checking else ["val", "train"]
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        epoch, logged = trainer.current_epoch + 1, trainer.callback_metrics
+        logged = trainer.callback_metrics
         row = {
             f"{side}_{column}": float(logged[f"{side}/{name}"])
             for side in sorted(self.sides)
             for column, name in (("loss", "loss"), ("score", module.score))
         }
+        if trainer.loggers:
+            module.log("seconds", time.monotonic() - self.started)
+        self.add(row, module.network)
+
+    def add(self, row: dict[str, float], network: torch.nn.Module) -> None:
+        """Record the next epoch's losses and scores."""
+        epoch = len(self.history) + 1
         if not all(map(math.isfinite, row.values())):
             raise UserError(
                 f"The loss stopped being a number in epoch {epoch}: training diverged. "
                 f"Lower optim.lr (now {self.settings.optim.lr:g}), or set trainer.precision=full."
             )
         self.history.append({"epoch": epoch, **row})
-        if trainer.loggers:
-            module.log("seconds", time.monotonic() - self.started)
         if self.best_epoch == epoch:
-            weights = module.network.state_dict()
+            weights = network.state_dict()
             self.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         self.watch(self.history)
 

@@ -67,7 +67,10 @@ class Fit:
         else:
             record, checkpoint = RecordHistory(self.settings, watch), done.with_suffix(".ckpt")
             try:
-                self._train(epochs, record, checkpoint, folder / "logs")
+                if self._needs_trainer():
+                    self._train(epochs, record, checkpoint, folder / "logs")
+                else:
+                    self.solve(epochs, record.add)
             finally:
                 record_written(folder / "logs")
             network.zero_grad()
@@ -85,6 +88,44 @@ class Fit:
         network.load_state_dict(result["weights"])
         network.eval()
         return result["history"], result["kept_epoch"]
+
+    def _needs_trainer(self) -> bool:
+        settings = self.settings
+        hooks = (
+            settings.callbacks,
+            settings.loggers,
+            settings.lightning,
+            settings.loss_fn,
+            settings.trainer.patience,
+        )
+        return (
+            any(hooks) or not settings.full_batch or not type(self.module).__module__.startswith("imaging.")
+        )
+
+    def solve(self, epochs: int, record: Callable[[dict[str, float], Any], None] | None = None) -> None:
+        """Take the Trainer's L-BFGS steps without a Trainer, which would cost more than so small a fit."""
+        module, optimizer = self.module, self.module.configure_optimizers()
+        sides = {
+            side: batch for side, loader in (("train", self.train), ("val", self.val)) for batch in loader
+        }
+
+        def closure() -> torch.Tensor:
+            optimizer.zero_grad()
+            inputs, targets = sides["train"]
+            loss = module.loss(module(inputs), targets) + (module.penalty() if module.penalty else 0)
+            loss.backward()
+            return loss
+
+        for _ in range(epochs):
+            with torch.enable_grad(), self.device.autocast():
+                optimizer.step(closure)
+            if record:
+                row = {}
+                for side, (inputs, targets) in sides.items():
+                    logits = module(inputs).detach()
+                    row[f"{side}_loss"] = float(module.loss(logits, targets))
+                    row[f"{side}_score"] = float(module.scores(logits, targets)[module.score])
+                record(row, module.network)
 
     def _train(self, epochs: int, record: RecordHistory, checkpoint: Path, logs: Path) -> None:
         settings, device, name = self.settings, self.device, checkpoint.stem

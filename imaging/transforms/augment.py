@@ -4,7 +4,6 @@ import random
 import threading
 from typing import Any
 
-import albumentations
 import cv2
 import numpy as np
 import torch
@@ -59,6 +58,8 @@ class Augmenter:
         return changed, mask
 
     def _pipeline(self) -> Any:
+        import albumentations  # slow, and a frozen backbone does not need it
+
         settings = self.settings
         return albumentations.Compose(
             [

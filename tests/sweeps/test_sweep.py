@@ -15,10 +15,10 @@ from imaging.sweeps.search import Pruned, Search
 def test_validation_chooses_and_only_the_winner_meets_the_test_set(
     recipes, embryos, tmp_path, rows, monkeypatch
 ):
-    from imaging.tasks.image_level.learner import HeadFitter
+    from imaging.tasks.image_level import learner
 
-    extracted, extract = [], HeadFitter._view_features
-    monkeypatch.setattr(HeadFitter, "_view_features", lambda *args: extracted.append(1) or extract(*args))
+    extracted, extract = [], learner.encode_samples
+    monkeypatch.setattr(learner, "encode_samples", lambda *args: extracted.append(1) or extract(*args))
     sweep = imaging.train(embryos, *recipes["head"], "loss.l2=1e5,3,-1,1e4", multirun=True, out=tmp_path)
     trials = rows(sweep / "trials.csv")
     assert [row["status"] for row in trials] == ["done", "done", "failed", "done"]

@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import timm
 import torch
+from safetensors.torch import load_file, save_file
 from sklearn.linear_model import LogisticRegression
 
 import imaging
@@ -68,3 +70,42 @@ def test_batches_cover_every_image_once_and_none_is_alone(count, size):
     batches = list(EvenBatchSampler(count, size, seed=0))
     assert sorted(np.concatenate(batches)) == list(range(count))
     assert min(map(len, batches)) > 1
+
+
+def test_the_trainer_and_the_direct_fit_take_the_same_steps(tmp_path):
+    direct, trained = (
+        fit_head(imaging.configure(*words), tmp_path / str(len(words)))
+        for words in ([], ["+lightning.inference_mode=true"])
+    )
+    assert all(
+        map(partial(torch.allclose, atol=2e-3), direct.network.parameters(), trained.network.parameters())
+    )
+    for column in "val_loss", "val_score":
+        assert [row[column] for row in direct.history] == pytest.approx(
+            [row[column] for row in trained.history], abs=2e-3
+        )
+
+
+def test_fitting_the_head_first_moves_only_the_last_layers_and_no_statistics(embryos, tmp_path):
+    start = timm.create_model("test_resnet", num_classes=0).state_dict()
+    save_file(start, tmp_path / "start.safetensors")
+    words = "model=resnext50 model.backbone=test_resnet model.size=64 model.train_last=2 trainer.epochs=1"
+    run = imaging.train(
+        embryos, *words.split(), f"model.weights={tmp_path / 'start.safetensors'}", out=tmp_path / "run"
+    )
+    stored = load_file(run / "model/model.safetensors")
+    kept = [name for name in start if f"backbone.{name}" in stored]
+    moved = [name for name in kept if not torch.equal(start[name], stored[f"backbone.{name}"])]
+    assert moved and all(name.startswith("layer3") and "running" not in name for name in moved)
+    assert stored["head.mean"].any()
+
+
+def test_a_random_backbone_trains_all_its_layers():
+    settings = imaging.configure("model=xception", "model.pretrained=false")
+    assert not (settings.trainer.head_first or settings.model.train_last)
+    assert imaging.configure("model=xception").trainer.head_first
+
+
+def test_augmenting_a_frozen_backbone_adds_views_to_augment():
+    assert imaging.configure().features_only
+    assert not imaging.configure("augment.gamma=0.1").features_only

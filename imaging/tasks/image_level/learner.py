@@ -1,7 +1,7 @@
 """Training an image-level task: the whole network, or only its head on features that are computed once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, product
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from imaging.config.settings import OptimSettings
+from imaging.errors import UserError
 from imaging.inference.pipeline import by_image
 from imaging.inference.spec import ModelSpec
 from imaging.memo import Memo
@@ -18,19 +20,24 @@ from imaging.networks.device import Device, halve_on_oom
 from imaging.parallel import batches, thread_map
 from imaging.progress import progress
 from imaging.tasks.image_level.dataset import Crops
-from imaging.tasks.image_level.pipeline import cpu_batch, view_features
+from imaging.tasks.image_level.encoder import cpu_batch, encode_samples, view_features
 from imaging.tasks.image_level.protocols import EMBRYO_TEXTURE
 from imaging.training.data import Batch, BatchDataset
 from imaging.training.fit import Fit
 from imaging.training.learner import Learner, Validation
 from imaging.transforms.geometry import as_images
 
+PROBE_VIEWS, PROBE_EPOCHS = 2, 8  # augmented views and L-BFGS epochs of a head that is fitted first
 NOVELTY_IMAGES = 1000  # enough to know what is typical
 
 
 def make_learner(data: Crops, memo: Memo) -> Learner:
     """Return the learner for a frozen or a fine-tuned backbone, as the settings say."""
-    return (HeadFitter if data.settings.model.frozen else FineTuner)(data, memo)
+    if data.settings.model.frozen:
+        return HeadFitter(data, memo)
+    return (HeadFirstTuner if data.settings.trainer.head_first and not data.settings.network else FineTuner)(
+        data, memo
+    )
 
 
 class FineTuner(Learner):
@@ -55,7 +62,7 @@ class FineTuner(Learner):
         median, high = np.percentile(network.novelty(features).cpu().numpy(), [50, 95])
         limit = float(max(median + 3 * (high - median), 2 * median, 1e-6))
         # Oocytes and zygotes are smooth. A model that trains on them must not take them for empty wells.
-        smooth = np.percentile([self.data.prepared[index].texture for index in typical], 5)
+        smooth = np.percentile(self.placement(typical)[0].numpy(), 5)
         limits = {
             "distance_limit": limit,
             "texture_limit": float(np.clip(0.6 * smooth, 1e-6, EMBRYO_TEXTURE)),
@@ -66,14 +73,19 @@ class FineTuner(Learner):
         if not len(indices):
             return iter([])
         features = self.features(network, indices)
-        pipeline: Any = self.device.place(spec.parts.pipeline([(spec, network)]).eval())
+        pipeline: Any = spec.parts.pipeline([(spec, network)]).eval()
+        texture, boxes = (each.to(self.device.torch) for each in self.placement(indices))
+        run = self.device.predicting(
+            lambda own: by_image(self.device.place(pipeline).from_features([own], texture, boxes))
+        )
+        return map(spec.parts.decoder(spec).decode, run(features))
 
-        def run(places: Any) -> list:
-            boxes = torch.from_numpy(np.stack([self.data.prepared[index].box for index in indices[places]]))
-            return by_image(pipeline.from_features([features[places]], self._crops(indices[places]), boxes))
-
-        outputs = map(self.device.predicting(halve_on_oom(run)), batches(range(len(indices)), 32))
-        return map(spec.parts.decoder(spec).decode, chain.from_iterable(outputs))
+    def placement(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Return the (images,) texture and the (images, 4) boxes of these images' crops."""
+        crops = [self.data.prepared[index] for index in indices]
+        return torch.tensor([crop.texture for crop in crops]), torch.from_numpy(
+            np.stack([crop.box for crop in crops])
+        )
 
     def features(self, network: Any, indices: np.ndarray) -> Tensor:
         """Return (images, features) on the device, as prediction computes them."""
@@ -111,19 +123,39 @@ class HeadFitter(FineTuner):
     """Trains only the head. A frozen backbone learns nothing, so folds and trials share its features."""
 
     @cached_property
-    def _views(self) -> tuple[Tensor, Tensor]:
-        """(images, views, features) of the test views, and of the augmented ones."""
-        settings, model, every = self.settings, self.settings.model, np.arange(len(self.data.prepared))
+    def _key(self) -> object:
+        settings, model = self.settings, self.settings.model
         random_start = not (model.pretrained or model.weights or settings.init_from)
-        key = (
+        return (
             replace(model, hidden=[], dropout=0),
             settings.init_from,
             random_start and [settings.seed],
             self.device,
         )
-        fixed = self.memo.get("features", key, lambda: self._view_features(self.initial, every))
-        drawn = settings.augment, settings.transform, settings.seed
-        return fixed, self.memo.get("augmented", (key, drawn), lambda: self._augmented_features(fixed))
+
+    @cached_property
+    def _encoded(self) -> dict[str, Tensor]:
+        """The `Encoder`'s outputs for all images."""
+
+        def encode() -> dict[str, Tensor]:
+            rows = list(encode_samples(self.spec, self.initial, self.device, self.data.targets.samples))
+            if errors := [str(row) for row in rows if isinstance(row, UserError)]:
+                raise UserError(*errors)
+            return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
+
+        return self.memo.get("features", self._key, encode)
+
+    @cached_property
+    def _views(self) -> tuple[Tensor, Tensor]:
+        """(images, views, features) of the test views, and of the augmented ones."""
+        fixed, drawn = (
+            self._encoded["features"],
+            (self.settings.augment, self.settings.transform, self.settings.seed),
+        )
+        return fixed, self.memo.get("augmented", (self._key, drawn), lambda: self._augmented_features(fixed))
+
+    def placement(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self._encoded["texture"][indices], self._encoded["box"][indices]
 
     def _augmented_features(self, fixed: Tensor) -> Tensor:
         count, first, width = fixed.shape
@@ -160,3 +192,34 @@ class HeadFitter(FineTuner):
 
     def features(self, network: Any, indices: np.ndarray) -> Tensor:
         return self._views[0][indices].mean(1).to(self.device.torch)
+
+
+class HeadFirstTuner(FineTuner):
+    """Fits the head on the frozen backbone, then fine-tunes from there (LP-FT, Kumar et al. 2022).
+
+    A random head would send large gradients through the backbone, and undo what it has learnt.
+    """
+
+    @cached_property
+    def _probe(self) -> HeadFitter:
+        settings, data = self.settings, copy(self.data)
+        data.settings = replace(
+            settings,
+            model=replace(settings.model, frozen=True, train_last=0),
+            augment=replace(settings.augment, views=settings.model.test_views + PROBE_VIEWS),
+            optim=OptimSettings("lbfgs", lr=1),
+            optimizer={},
+        )
+        probe = HeadFitter(data, self.memo)
+        probe.initial = self.initial
+        return probe
+
+    def prepare_fit(self, train: np.ndarray, val: np.ndarray) -> tuple[Any, Fit]:
+        probed, head_fit = self._probe.prepare_fit(train, val[:0])
+        probed.head.eval()  # L-BFGS cannot take dropout
+        head_fit.solve(PROBE_EPOCHS)
+        network, fit = super().prepare_fit(train, val)
+        network.head.load_state_dict(probed.head.state_dict())
+        network.head.train()
+        network.backbone.eval()  # the head was fitted to these BatchNorm statistics
+        return network, fit

@@ -1,20 +1,23 @@
 """From an image to a task's outputs: crop, features of flipped views, head, calibration."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from imaging.inference.cache import Arrays
+from imaging.inference.graphs import calibration_input
 from imaging.inference.pipeline import Pipeline, by_image
 from imaging.inference.spec import ModelSpec
+from imaging.inference.tracing import weightless_graph
+from imaging.tasks.image_level.encoder import Encoder, cpu_batch, view_features
 from imaging.tasks.image_level.protocols import EMBRYO_TEXTURE
 from imaging.tasks.protocols import Outputs
-from imaging.transforms.geometry import turn
+from imaging.tasks.registry import BUILT_IN
 from imaging.transforms.locate import EmbryoCropper
-
-CACHED_PIXELS = 400_000  # a larger batch outgrows the processor's cache, and is slower
 
 
 class ImageLevelPipeline(Pipeline):
@@ -48,11 +51,42 @@ class ImageLevelPipeline(Pipeline):
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         crops, boxes = self.cropper(images)
-        return self.from_features(self.features(crops), crops, boxes)
+        return self.from_crops(crops, boxes)
 
     def predict(self, batches: Iterable[Tensor]) -> list[Outputs]:
         crops, boxes = map(torch.cat, zip(*map(self.cropper, batches), strict=True))
-        return by_image(self.from_features(self.features(crops), crops, boxes))
+        return by_image(self.from_crops(crops, boxes))
+
+    def graphs(self) -> Arrays:
+        spec, network = self.specs[0], self.members[0]
+        # The cache could not tell when another package's code has changed.
+        if spec.kind not in BUILT_IN or not (encoder := Encoder(spec, network).graph()):
+            return {}
+
+        def example() -> Arrays:
+            features = network.typical.sum(0).expand(spec.test_views, -1).numpy()
+            ones = np.ones(4, np.float32)
+            return {
+                "features": features,
+                "texture": ones[0],
+                "box": ones,
+                "calibration": calibration_input(spec),
+            }
+
+        design = (
+            spec.kind,
+            spec.output,
+            spec.architecture,
+            spec.test_views,
+            sorted(spec.calibration),
+            network.typical.shape,
+        )
+        head = weightless_graph("head", design, _Head(self), example)
+        return head and encoder | head
+
+    def from_crops(self, crops: Tensor, boxes: Tensor) -> dict[str, Tensor]:
+        """Return the outputs, given what `cropper` gave."""
+        return self.from_features(self.features(crops), self.cropper.cell_texture(crops), boxes)
 
     def features(self, crops: Tensor) -> list[Tensor]:
         """Return each member's (batch, features), averaged over its test views."""
@@ -62,28 +96,39 @@ class ImageLevelPipeline(Pipeline):
         }
         return [found[source] for source in self.sources]
 
-    def from_features(self, features: list[Tensor], crops: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        """Return the outputs, given what `features` and `cropper` gave."""
+    def from_features(
+        self, features: list[Tensor], texture: Tensor, boxes: Tensor, specs: Sequence[ModelSpec] = ()
+    ) -> dict[str, Tensor]:
+        """Return the outputs, given each member's (batch, features), and the crops' texture and boxes.
+
+        `specs` may stand in for the members' own, to give other calibrations.
+        """
+        specs = specs or self.specs
         each = [
             self.activate(member.head(own), spec)
             | {"novelty": member.novelty(own) / spec.calibration["distance_limit"]}
-            for member, spec, own in zip(self.members, self.specs, features, strict=True)
+            for member, spec, own in zip(self.members, specs, features, strict=True)
         ]
         means = {name: torch.stack([outputs[name] for outputs in each]).mean(0) for name in each[0]}
         novelty = means.pop("novelty")
-        gain = EMBRYO_TEXTURE / min(spec.calibration["texture_limit"] for spec in self.specs)
-        return means | {"box": boxes, "texture": gain * self.cropper.cell_texture(crops), "novelty": novelty}
+        gain = EMBRYO_TEXTURE / min(spec.calibration["texture_limit"] for spec in specs)
+        return means | {"box": boxes, "texture": gain * texture, "novelty": novelty}
 
 
-def cpu_batch(spec: ModelSpec) -> int:
-    """Return how many images one core takes at a time."""
-    return max(1, min(4, CACHED_PIXELS // (spec.test_views * spec.preprocessing.size**2)))
+class _Head(nn.Module):
+    """The steps of a pipeline of one member that follow its `Encoder`."""
 
+    def __init__(self, pipeline: ImageLevelPipeline) -> None:
+        super().__init__()
+        self.pipeline, self.network = pipeline, pipeline.members[0]
 
-def view_features(network: Any, crops: Tensor, views: int) -> Tensor:
-    """Return (batch, views, features) of the flipped views of (batch, 1 or 3, size, size) 8-bit crops."""
-    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
-    return network.features(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views))
+    def forward(
+        self, features: Tensor, texture: Tensor, box: Tensor, calibration: Tensor
+    ) -> dict[str, Tensor]:
+        spec = self.pipeline.specs[0]
+        given: Any = dict(zip(sorted(spec.calibration), calibration[0], strict=True))
+        specs = [replace(spec, calibration=given)]
+        return self.pipeline.from_features([features.mean(1)], texture, box.clone(), specs)
 
 
 def _same_features(first: tuple[ModelSpec, Any], second: tuple[ModelSpec, Any]) -> bool:
