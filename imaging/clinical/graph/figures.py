@@ -132,12 +132,13 @@ def rank_figure(ranks: Ranks) -> Figure:
     return _with_key(figure)
 
 
-def implantation_figure(fit: Regression, names: Sequence[str]) -> Figure:
+def implantation_figure(fit: Regression, names: Sequence[str], cycle_effect: bool) -> Figure:
     """Return plots of an embryo's chance to implant against each input."""
     figure, axes = _panels(len(names))
+    chance = "Chance to implant\nin a receptive cycle" if cycle_effect else "Chance to implant"
     for index, (axis, name) in enumerate(zip(axes, names, strict=True)):
         _curve(axis, fit, index)
-        axis.set(xlabel=label(name, 30), ylabel="Chance to implant", ylim=(0, 1))
+        axis.set(xlabel=label(name, 30), ylabel=chance, ylim=(0, 1))
     return _with_key(figure)
 
 
@@ -229,4 +230,4 @@ def _curve(axis: Axes, fit: Regression, index: int, covariance: np.ndarray | Non
     values[:, index] = np.linspace(low, high, 100)
     axis.plot(values[:, index], fit.predict(values), color=GREEN, label="Curve, 95% band")
     axis.fill_between(values[:, index], *fit.band(values, covariance), color=GREEN, alpha=0.25, lw=0)
-    axis.set_title(f"Order {fit.orders[index]}", size=9)
+    axis.set_title(f"Polynomial of order {fit.orders[index]}", size=9)

@@ -190,6 +190,8 @@ class SampleReader:
             if rows.one_per_group or rows.group_pattern:
                 raise UserError(f"{self.path} has no column of groups. Name it with rows.group=COLUMN.")
             self.grouping = f"Rows count as unrelated; rows.group names the patients. {self.grouping}".strip()
+        elif len(self.cohort) < len(table.rows):
+            self.grouping += " That count is of the whole table, before the filters."
         found.groups[found.unidentified] = -1
         self._group_of = dict(zip((row.number for row in table.rows), found.groups, strict=True))
 

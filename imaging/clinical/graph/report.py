@@ -184,12 +184,14 @@ def _transfers(study: Study) -> Section:
             ]
             for row in metrics["inputs"]
         ]
-        condition = ", in a cycle that lets it implant" if metrics["cycle_effect"] else ""
+        condition = ", in a receptive cycle: one that lets it implant" if metrics["cycle_effect"] else ""
         section.parts += [
             Grid(header, rows),
             "A log Bayes factor above 3 is strong evidence for the input, and one below −3 against. The "
             f"curves are for one embryo, with the other inputs at their medians{condition}.",
-            figures.implantation_figure(study.implantation, [row["input"] for row in metrics["inputs"]]),
+            figures.implantation_figure(
+                study.implantation, [row["input"] for row in metrics["inputs"]], metrics["cycle_effect"]
+            ),
         ]
     header = ["Embryos", "Model", "Transfers", "Twins seen", "Forecast ± SD", "Brier score"]
     twins = sorted(metrics["held_out_twins"], key=lambda row: (row["embryos"] != "all", row["embryos"]))

@@ -102,11 +102,9 @@ def read_ratings(path: Path, coding: Coding | None = None, group: str | None = N
             problems += error.problems
     if problems:
         raise UserError(*dict.fromkeys(problems))
-    warnings += [
-        f"{entry.place}: '{entry.text}' is taken as a missing rating."
-        for entry in entries
-        if entry.text.startswith("#")
-    ]
+    if errors := [entry for entry in entries if entry.text.startswith("#")]:
+        more = f" So are {len(errors) - 1} more such cells." if errors[1:] else ""
+        warnings.append(f"{errors[0].place}: '{errors[0].text}' is taken as a missing rating.{more}")
     methods = [_arrange(own, *parsed[method], groups) for method, own in by_method.items()]
     return RatingStudy(methods, warnings, columns, sentence or "Subjects count as unrelated.")
 
