@@ -95,6 +95,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         "model", nargs="?", metavar="MODEL", help="a segmenter; leave it out to use existing masks"
     )
     parser.add_argument("pairs", metavar="PAIRS", help="a table, or a folder with before/ and after/")
+    parser.add_argument("--zona", metavar="LABEL", help="the zona's name or value in masks of structures")
     parser.add_argument("--control", metavar="NAME", help="the control treatment (default: found by name)")
     for option, text in {
         "--treatment": "the treatment",

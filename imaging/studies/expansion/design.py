@@ -68,6 +68,15 @@ class Design:
             dishes["photograph" if group_photographs else "complex"] = list(map(str, range(count)))
         return dict(reversed(dishes.items())) | self.donors | replicates
 
+    def sentence(self, group_photographs: bool) -> str:
+        """Return which columns were used."""
+        text = f"The treatment is '{self.column}', and the control is {self.control}."
+        if shared := list(self.factors(group_photographs)):
+            text += f" The analysis allows for: {', '.join(shared)}."
+        if blank := self.treatments.count(""):
+            text += f" Rows without a treatment are left out: {blank:,}."
+        return text
+
 
 def find_design(columns: Sequence[dict[str, str]], choices: Choices) -> Design | str:
     """Return the design, or a sentence on why there is none; "" if the table shows no treatments at all.

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from imaging.evaluation.report import COLOURS, Grid, Section, literal, new_figure, number, with_interval
+from imaging.evaluation.report import COLOURS, Grid, Section, new_figure, number, with_interval
 from imaging.studies.expansion.effects import Effect
 from imaging.studies.expansion.measures import Row
+from imaging.studies.expansion.report import short_label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TITLE = "Treatment effects"
 METHOD = (
     "The ratio is a treatment's geometric mean of area after / area before, divided by the control's: 1.20 "
     "means that complexes of one starting size end 20% larger. Complexes that share a dish, replicate or "
@@ -47,7 +47,7 @@ def effect_sentences(effects: Sequence[Effect]) -> list[str]:
     return sentences
 
 
-def effects_section(effects: Sequence[Effect], unflagged: Sequence[Effect], notes: Sequence[str]) -> Section:
+def effects_section(effects: Sequence[Effect], unflagged: Sequence[Effect], design: str) -> Section:
     """Return the effect plot, its table and the method."""
     header = [
         "Treatment",
@@ -71,7 +71,7 @@ def effects_section(effects: Sequence[Effect], unflagged: Sequence[Effect], note
         ]
         for effect, clean in zip(effects, unflagged, strict=True)
     ]
-    section = Section(TITLE, [*notes, *effect_sentences([effect for effect in effects if effect.not_tested])])
+    section = Section("Treatment effects", [design])
     if any(math.isfinite(effect.ratio) for effect in effects):
         section.parts.append(_plot(effects))
     section.parts += [Grid([*header, "Without flagged pairs"], table), METHOD]
@@ -100,12 +100,9 @@ def _plot(effects: Sequence[Effect]) -> "Figure":
         key["Ratio and 95% interval"] = axis.errorbar(
             effect.ratio, place, xerr=reach, fmt="o", color=COLOURS[0], capsize=3
         )
-    names = [
-        literal(each.treatment if len(each.treatment) < 31 else f"{each.treatment[:29]}…") for each in effects
-    ]
-    axis.set_yticks(np.arange(len(effects)), names)
+    axis.set_yticks(np.arange(len(effects)), [short_label(effect.treatment) for effect in effects])
     axis.set(xscale="log", ylim=(len(effects) - 0.4, -0.6))
-    axis.set_xlabel(f"Area ratio (after / before), relative to {literal(effects[0].control)}")
+    axis.set_xlabel(f"Area ratio (after / before), relative to {short_label(effects[0].control)}")
     low, high = axis.get_xlim()
     wide = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
     axis.xaxis.set_major_locator(wide if high > 6 * low else MaxNLocator(7, steps=[1, 2, 5, 10]))

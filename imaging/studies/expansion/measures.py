@@ -160,7 +160,7 @@ def treatment_groups(
 def summarise(rows: Sequence[Row]) -> dict[str, Any]:
     """Return the counts, and each measure's distribution with and without flagged pairs."""
     summary: dict[str, Any] = {"pairs": len(rows), "flagged": sum(bool(row["flag"]) for row in rows)}
-    for column in [column for column in MEASURES if column in rows[0]]:
+    for column in [column for column in MEASURES if column in (rows[0] if rows else ["expansion_percent"])]:
         summary[column] = {
             "all": distribution(np.array([row[column] for row in rows], float)),
             "unflagged": distribution(np.array([row[column] for row in rows if not row["flag"]], float)),

@@ -2,22 +2,24 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
+from imaging.data.annotations import ANNOTATION_SUFFIXES, Coco, open_annotations
 from imaging.data.dataset import MASK_SUFFIXES, files_by_name, pixel_size_problem, subfolder
 from imaging.data.finder import FileFinder
 from imaging.data.folders import passed_over_note, scan_folder
 from imaging.data.formats import IMAGE_SUFFIXES
 from imaging.data.images import fingerprint, image_info, read_image, resolve_pixel_size, to_grey
 from imaging.data.masks import read_mask
-from imaging.data.rois import ROI_SUFFIXES
 from imaging.data.tables import Row, read_table
 from imaging.errors import UserError, some
+from imaging.studies.expansion.outlines import OUTLINE_SUFFIXES, Outlines, read_outlines
 from imaging.studies.expansion.scale import (
     SCALE_COLUMNS,
     TIMES,
@@ -64,7 +66,7 @@ class Pixels:
     """The decoded files of a shot."""
 
     image: np.ndarray
-    mask: np.ndarray | None
+    outlines: Outlines | None  # None where the model is to draw them
     zona: np.ndarray | None
 
 
@@ -75,6 +77,7 @@ class Pairs:
     pairs: list[Pair] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     images_are_masks: bool = False
+    zona: str | None = None  # its label in the masks, if that is not a usual name
     passed_over: list[Path] = field(default_factory=list)  # files in before/ and after/ that are not images
     _users: Counter[Path] = field(default_factory=Counter)  # how many images an outline file serves
 
@@ -86,8 +89,10 @@ class Pairs:
             for shot in pair.shots:
                 for part, path in (("mask", shot.mask), ("zona", shot.zona)):
                     if path:
-                        # An ROI set serves many images, but tells them apart only by name.
+                        # An ROI set or a COCO file serves many images, and tells them apart by name.
                         entry = shot.path.stem.casefold() if path.suffix.lower() == ".zip" else ""
+                        if path.suffix.lower() in ANNOTATION_SUFFIXES and _is_coco(path):
+                            entry = str(shot.path.resolve())
                         users[path.resolve(), entry].append((part, shot))
         for (path, _), uses in users.items():
             self._users[path] += 1
@@ -101,35 +106,37 @@ class Pairs:
         """Return the pixels before and after, or raise all that is wrong with the pair's files."""
         problems: list[str] = []
 
-        def outline(shot: Shot, shape: tuple[int, ...], zona: bool) -> np.ndarray | None:
-            if (path := shot.zona if zona else shot.mask) is None:
-                return None
-            shared = self._users[path.resolve()] > 1
+        def attempt(read: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             try:
-                return read_mask(path, shape, shot.path.stem, shared, image=shot.path, filled=zona)
+                return read(*arguments, **options)
             except UserError as error:
                 problems.extend(error.problems)
-                return None
+
+        def shared(path: Path) -> bool:
+            return self._users[path.resolve()] > 1
 
         decoded = []
         for shot in pair.shots:
-            try:
-                if self.images_are_masks:
-                    mask = read_mask(shot.path)
-                    image = mask.view(np.uint8) * 160  # grey, so that outlines show on it
-                    decoded.append(Pixels(image, mask, outline(shot, image.shape, zona=True)))
-                else:
-                    image = read_image(shot.path, channel)
-                    image = image if colour else to_grey(image)
-                    outlines = [outline(shot, image.shape, zona) for zona in (False, True)]
-                    decoded.append(Pixels(image, *outlines))
-            except UserError as error:
-                problems += error.problems
+            outlines = zona = None
+            if self.images_are_masks:
+                outlines = attempt(read_outlines, shot.path, None, None, False, self.zona)
+                image = outlines and outlines.mask.view(np.uint8) * 160  # grey, so that outlines show on it
+            else:
+                image = attempt(read_image, shot.path, channel)
+            if image is None:
+                continue
+            if path := shot.mask:
+                outlines = attempt(read_outlines, path, shot.path, image.shape, shared(path), self.zona)
+            if path := shot.zona:
+                zona = attempt(
+                    read_mask, path, image.shape, shot.path.stem, shared(path), image=shot.path, filled=True
+                )
+            decoded.append(Pixels(image if colour else to_grey(image), outlines, zona))
         if len(decoded) == 2 and not _same_file(pair):
             before, after = decoded
             if _same_picture(before.image, after.image):
                 problems.append("before and after are the same picture. Look for a copied file.")
-            elif before.mask is not None and after.mask is not None and _same_mask(before.mask, after.mask):
+            elif before.outlines and after.outlines and _same_mask(before.outlines.mask, after.outlines.mask):
                 problems.append("before and after have the same mask. Look for a copied file.")
         if problems:
             raise UserError(*map(pair.locate, problems))
@@ -240,7 +247,7 @@ def _check_pair(pair: Pair) -> Iterator[str]:
         try:
             info = image_info(shot.path)
             # A mask may keep the calibration that the export of its image lost.
-            masks = [shot.mask] if shot.mask and shot.mask.suffix.lower() not in ROI_SUFFIXES else []
+            masks = [shot.mask] if shot.mask and shot.mask.suffix.lower() not in OUTLINE_SUFFIXES else []
             for path in filter(Path.exists, [shot.path, *masks]):
                 shot.um_per_px = resolve_pixel_size(path, shot.um_per_px)
                 resolve_pixel_size(path, pair.um_per_px)
@@ -273,6 +280,13 @@ def _check_pair(pair: Pair) -> Iterator[str]:
         )
     elif pair.changed_optics:
         yield f"{' and '.join(pair.changed_optics)} differ, so the pixels may differ in size. {remedy}."
+
+
+def _is_coco(path: Path) -> bool:
+    try:
+        return isinstance(open_annotations(path), Coco)
+    except UserError:  # reported when it is read
+        return False
 
 
 def _same_file(pair: Pair) -> bool:

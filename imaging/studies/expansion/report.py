@@ -62,13 +62,18 @@ def distribution_section(title: str, groups: dict[str, list[Row]]) -> Section:
                 )
             summary = summaries[name][column]
             table.append([MEASURES[column], name, *_cells(summary["all"]), *_cells(summary["unflagged"])])
-        labels = [literal(name if len(name) < 25 else f"{name[:23]}…") for name in groups]
+        labels = list(map(short_label, groups))
         slanted = len(groups) > 1 and max(map(len, labels)) > 9
         axis.set_xticks(range(len(groups)), labels, **({"rotation": 30, "ha": "right"} if slanted else {}))
         axis.set(ylabel=MEASURES[column], xlim=(-0.6, len(groups) - 0.4))
         axis.axhline(0, ls=":", color="grey", lw=1)
     header = ["Measure", "Group", "n", "Median", "Quartiles", "n unflagged", "Median", "Quartiles"]
     return Section(title, [figure, Grid(header, table)])
+
+
+def short_label(text: str) -> str:
+    """Return a user's text, cut to fit beside a figure's axis."""
+    return literal(text if len(text) < 25 else f"{text[:23]}…")
 
 
 def _cells(spread: dict[str, float]) -> list[object]:

@@ -16,7 +16,7 @@ from imaging.data.images import read_image, write_png
 from imaging.data.rois import write_roi
 from imaging.data.synthetic import draw_complex
 from imaging.errors import UserError
-from imaging.studies.expansion import pairs
+from imaging.studies.expansion import measuring, outlines, pairs
 from imaging.studies.expansion import study as workflow
 from imaging.studies.expansion.study import expansion
 
@@ -167,15 +167,15 @@ def test_a_classifier_is_refused(tmp_path, monkeypatch):
 
 def test_pictures_are_capped_flagged_first_and_frames_are_let_go(tmp_path, monkeypatch):
     write(tmp_path, **{f"p{i}": [disc(20), disc(30)] for i in range(40)}, z=[disc(20), disc(30, 5)])
-    frames, alive, flags = [], [], workflow.mask_flags
+    frames, alive, flags = [], [], outlines.mask_flags
 
     def watch(mask):
         frames.append(weakref.ref(mask))
         alive.append(sum(frame() is not None for frame in frames))
         return flags(mask)
 
-    monkeypatch.setattr(workflow, "mask_flags", watch)
-    monkeypatch.setattr(workflow, "SHOWN", 2)
+    monkeypatch.setattr(outlines, "mask_flags", watch)
+    monkeypatch.setattr(measuring, "SHOWN", 2)
     report = (expansion(None, tmp_path, tmp_path / "out") / "report.html").read_text(encoding="utf-8")
     assert [part.partition(":")[0] for part in report.split("<figcaption>")[1:]] == ["z", "p0"]
     assert "2 of 41 pairs" in report
