@@ -1,7 +1,6 @@
 # @package _global_
 defaults:
-  - /model: unet
-  - _self_
+  - /model: structures_unet
 task:
   name: structures
   kind: structures

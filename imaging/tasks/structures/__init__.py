@@ -18,7 +18,7 @@ class StructuresTask(Task):
     module = lazy(f"{__name__}.module:StructureModule")
     training_set = lazy(f"{__name__}.dataset:StructureViews")
     learner = lazy(f"{__name__}.learner:StructureLearner")
-    model, model_kind = "unet", "segmentation"
+    model, model_kind = "structures_unet", "segmentation"
     calibration = ("size", "elongation_limit")
     settings = (
         "loss.cross_entropy",

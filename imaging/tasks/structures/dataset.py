@@ -18,6 +18,7 @@ from imaging.transforms.geometry import as_images, as_pixels, in_colour
 CONTEXT = 1.5  # the stored crop's side, in sides of the crop that is outlined
 MAX_STORED = 1200
 CLOSE_SHARE = 0.7  # of the training views
+DISTANT_SHARE, DISTANT_WIDTHS = 0.35, (0.07, 0.3)  # of the others; the object's share of their width
 View = tuple[np.ndarray, np.ndarray]  # pixels, and (size, size, structures + 2) shares: see `crop`
 
 
@@ -28,6 +29,7 @@ class StructureFrame:
     wide: TrainingFrame  # with the object's hull as its mask
     crop: MaskedImage | None  # the image, then each structure, the ignored pixels and the hull, in 255ths
     side: float  # of the crop that is outlined
+    filled: float  # that side, as a share of the frame's
     thickness: np.ndarray  # (structures,); NaN where one is absent
     pieces: list[np.ndarray]  # each structure's, as areas
     elongation: float
@@ -55,6 +57,7 @@ class StructureFrame:
             replace(TrainingFrame.of(pixels, [extent], options), crop=None),
             close,
             side,
+            side / max(labels.shape),
             np.array([thickness(inside == number) for number in numbers]),
             [pieces(inside == number)[1] for number in numbers],
             elongation(extent),
@@ -74,7 +77,13 @@ class StructureFrame:
     def wide_view(self, size: int, rng: np.random.Generator | None) -> View:
         """Return a view of the frame or of its debris. The structures are ignored, being too small."""
         frame = replace(self.wide, size=size)
-        image, extent = frame.random_view(rng) if rng else frame.fixed_view(close=False)
+        if rng is None:
+            image, extent = frame.fixed_view(close=False)
+        elif self.crop and rng.random() < DISTANT_SHARE:  # as in a wider frame than any in training
+            width = max(1, self.filled / np.exp(rng.uniform(*np.log(DISTANT_WIDTHS))))
+            image, extent = frame.frame.view(size, width, rng.uniform(-0.4, 0.4, 2) * (width - 1))
+        else:
+            image, extent = frame.random_view(rng)
         return image, np.dstack([np.zeros((size, size, len(self.thickness)), np.float32), extent, extent])
 
 

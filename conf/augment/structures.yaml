@@ -1,0 +1,8 @@
+# Each view is also cut at a random place and size.
+views: 4
+rotate: 180
+gamma: 0.4
+contrast: 0.25
+blur: 0.05
+noise: 0.1
+bubbles: 0.2

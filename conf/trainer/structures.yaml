@@ -1,0 +1,3 @@
+epochs: 30
+batch_size: 8
+keep: last
