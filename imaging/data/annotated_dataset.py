@@ -1,7 +1,7 @@
 """Reads a data set from a COCO file, or from a folder of images with outlines in JSON."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from imaging.data.annotations import ANNOTATION_SUFFIXES, Coco, open_annotations
@@ -49,14 +49,18 @@ def read_annotated_folder(folder: Path) -> Dataset | None:
     else:
         for coco in sets:
             _add_coco(dataset, coco, None)
+    if unreadable and not dataset.samples:
+        dataset.samples = list(map(file_sample, images))
     if not dataset.samples:
         return None
     classes = read_class_folders(folder)
-    if not classes.problems and len({sample["label"] for sample in classes} - SPLIT_NAMES.keys()) > 1:
+    # `images` and `train` say where files are, and name no class.
+    labels = {sample["label"].casefold() for sample in classes} - {"images", *SPLIT_NAMES}
+    if labels and not classes.problems:
         masks = {sample.path: sample.masks for sample in dataset}
         for sample in classes:  # a classifier's folders, whose images also have outlines
             sample.masks = masks.get(sample.path, {})
-        return classes
+        return _finish(classes)
     used = {path for sample in dataset for path in (sample.path, *sample.masks.values())}
     dataset.file_notes += filter(
         None, [passed_over_note([p for p in images + others if p not in used], folder)]
@@ -94,22 +98,20 @@ def _add_coco(dataset: Dataset, coco: Coco, images: str | Path | None) -> None:
 
 def _add_pairs(dataset: Dataset, images: list[Path], by_stem: dict[str, list[Path]]) -> None:
     """Pair each image with the file of its name. Of namesakes, the one that shares most folders wins."""
-    users = defaultdict(list)
+    nearest = {}
     for path in images:
         found = by_stem.get(path.stem.casefold()) or by_stem.get(path.name.casefold(), [])
         shared = [len(set(each.parent.parts) & set(path.parent.parts)) for each in found]
-        found = [each for each, count in zip(found, shared, strict=True) if count == max(shared)]
-        if len(found) > 1:
-            dataset.problems.append(f"{some([path, *found])} cannot be paired by name. Keep one of each.")
-        dataset.samples.append(file_sample(path))
-        if found:
-            dataset.samples[-1].masks = {"mask": found[0]}
-            users[found[0]].append(path)
-    dataset.problems += [
-        f"{some([outlines, *paths])} cannot be paired by name. Keep one of each, or give a table."
-        for outlines, paths in users.items()
-        if len(paths) > 1
-    ]
+        nearest[path] = [each for each, count in zip(found, shared, strict=True) if count == max(shared)]
+    users = Counter(each for found in nearest.values() for each in found)
+    for path, found in nearest.items():
+        dataset.samples.append(sample := file_sample(path))
+        if len(found) == 1 and users[found[0]] == 1:
+            sample.masks = {"mask": found[0]}
+        elif found:
+            dataset.problems.append(
+                f"{path} cannot be paired with {some(found)}: other files have that name too. Give a table."
+            )
 
 
 def _finish(dataset: Dataset) -> Dataset:

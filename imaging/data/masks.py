@@ -126,18 +126,15 @@ def _read_annotations(
 
 
 def _one_object(found: Instances, path: Path) -> np.ndarray:
-    """Return the mask of outlines that are separate pieces of one class."""
-    mask, areas = union(found.objects, found.shape), sorted(each.area for each in found.objects)
-    if len({name.casefold() for name in found.names}) > 1:
+    """Return the mask of a file of outlines that holds at most one object."""
+    if len(found.objects) > 1:
         raise UserError(
-            f"{path} has outlines of several classes ({some(sorted(set(found.names)))}). Keep one class, or "
-            "use task=structures."
+            f"{path} has {len(found.objects)} objects ({some(sorted(set(found.names)))}) in one image, "
+            "where one is expected. Keep one, join its pieces, or use task=objects or task=structures."
         )
-    if areas and sum(areas) - np.count_nonzero(mask) > 0.5 * areas[0]:
-        raise UserError(f"{path} has outlines on top of each other. Keep one, or use task=objects.")
     if found.ignored:
         raise UserError(f"{path} has regions to ignore, which a mask of one object cannot have. Remove them.")
-    return mask
+    return union(found.objects, found.shape)
 
 
 def read_mask(

@@ -199,14 +199,12 @@ def test_outlines_lie_on_an_image_with_an_orientation_tag(make, stored, orientat
 
 
 @pytest.mark.parametrize("make", [labelme, coco, geojson])
-def test_one_object_serves_as_a_mask_and_several_classes_do_not(make, tmp_path):
+def test_one_object_serves_as_a_mask_and_several_do_not(make, tmp_path):
     assert np.array_equal(
         read_mask(saved(tmp_path / "1.json", make(BOXES[:1])), SHAPE, "a"), filled(*BOXES[0][1])
     )
-    with pytest.raises(UserError, match=r"several classes \(cell, fragment\)"):
-        read_mask(saved(tmp_path / "2.json", make()), SHAPE, "a")
-    with pytest.raises(UserError, match="on top of each other"):
-        read_mask(saved(tmp_path / "3.json", make(BOXES[:1] * 2)), SHAPE, "a")
+    with pytest.raises(UserError, match=r"2 objects \(cell\)"):
+        read_mask(saved(tmp_path / "2.json", make(BOXES[:2])), SHAPE, "a")
 
 
 @pytest.mark.parametrize(
@@ -286,6 +284,16 @@ def test_split_folders_give_the_split(make, tmp_path):
         ("train",) * 2,
     ]
     assert not dataset.problems
+
+
+def test_a_folder_names_its_damaged_or_ambiguous_outlines(tmp_path):
+    blank(tmp_path / "a.png")
+    (tmp_path / "a.json").write_text(json.dumps(labelme())[:-9])
+    assert "a.json is not a readable file of outlines" in read_dataset(tmp_path).problems[0]
+    saved(tmp_path / "a.json", labelme()), saved(tmp_path / "a.geojson", geojson())
+    dataset = read_dataset(tmp_path)
+    assert "cannot be paired" in dataset.problems[0]
+    assert not dataset[0].masks
 
 
 def test_json_beside_images_changes_no_other_layout(tmp_path):

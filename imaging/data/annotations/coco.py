@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.annotations.shapes import IGNORE, collect, fill
+from imaging.data.annotations.shapes import IGNORE, as_name, collect, fill
 from imaging.data.instances import Instance, Instances
 from imaging.errors import UserError, some
 
@@ -27,7 +27,7 @@ class Coco:
 
     def __init__(self, path: Path, content: dict[str, Any]) -> None:
         self.path, annotations = path, content["annotations"]
-        self._classes = {str(each["id"]): str(each["name"]).strip() for each in content.get("categories", [])}
+        self._classes = {str(each["id"]): as_name(each["name"]) for each in content.get("categories", [])}
         by_id = {
             str(each["id"]): CocoImage(str(each["file_name"]), (int(each["height"]), int(each["width"])))
             for each in content["images"]

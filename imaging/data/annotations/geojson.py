@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from imaging.data.annotations.shapes import IGNORE, collect, fill
+from imaging.data.annotations.shapes import IGNORE, as_name, collect, fill
 from imaging.data.instances import Instance, Instances, union
 from imaging.errors import UserError
 
@@ -54,7 +54,7 @@ def _class_name(properties: dict[str, Any]) -> str:
     given = properties.get("classification") or properties.get("name") or ""
     if isinstance(given, dict):
         given = given.get("name") or ": ".join(given.get("names", []))
-    return str(given).strip()
+    return as_name(given)
 
 
 def _parts(geometry: dict[str, Any], where: str) -> list[list[Any]]:

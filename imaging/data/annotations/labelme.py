@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from imaging.data.annotations.shapes import collect, fill
+from imaging.data.annotations.shapes import as_name, collect, fill
 from imaging.data.instances import Instance, Instances, union
 from imaging.errors import UserError
 
@@ -50,7 +50,7 @@ class LabelMe:
         return collect(self.path, shape, list(found.values()))
 
     def _fill(self, entry: dict[str, Any], number: int, shape: tuple[int, int]) -> Instance:
-        name, kind = str(entry["label"]).strip(), entry.get("shape_type") or "polygon"
+        name, kind = as_name(entry["label"]), as_name(entry.get("shape_type")).lower() or "polygon"
         points, where = np.asarray(entry["points"], float), f"{self.path}: shape {number} ('{name}')"
         if kind == "mask":
             return _pasted(name, entry["mask"], points.min(0).astype(int).tolist(), shape)

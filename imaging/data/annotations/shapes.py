@@ -1,5 +1,6 @@
 """What the readers of JSON outlines share."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ def fill(name: str, parts: list[list[Any]], shape: tuple[int, int], where: str) 
     height, width = shape
     rings = [[np.asarray(ring, float)[:, :2] for ring in part] for part in parts]
     points = np.concatenate([ring for part in rings for ring in part])
+    if not np.isfinite(points).all():
+        raise UserError(f"{where} has a point that is not a number. Draw it again.")
     if not (np.abs(points / [width, height] - 0.5) < 0.5 + MAX_OVERSHOOT).all():
         raise UserError(
             f"{where} reaches outside its {width}×{height} image. Draw it at the image's own size."
@@ -42,6 +45,11 @@ def collect(path: Path, shape: tuple[int, int], instances: list[Instance]) -> In
     if instances and not (found.objects or found.ignored):
         raise UserError(f"{path} has outlines that enclose no pixel. Export them in pixels.")
     return found
+
+
+def as_name(value: object) -> str:
+    """Return a class's name as text, with its accents in one form. Null is no name."""
+    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
 
 
 def is_ignore(name: str) -> bool:

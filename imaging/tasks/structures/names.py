@@ -1,6 +1,7 @@
 """Which structures a model outlines, and which label of a mask file stands for each."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +32,7 @@ class Structures:
 
 def structure_name(label: str) -> str:
     """Return a label in lower case with underscores, fit for a column's name. The value 2 is `label_2`."""
-    name = re.sub(r"[\W_]+", "_", label.casefold()).strip("_")
+    name = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", label).casefold()).strip("_")
     return f"label_{name}" if STORED_VALUE.fullmatch(label) else name
 
 
