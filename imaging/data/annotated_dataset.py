@@ -49,14 +49,13 @@ def read_annotated_folder(folder: Path) -> Dataset | None:
     else:
         for coco in sets:
             _add_coco(dataset, coco, None)
-    if unreadable and not dataset.samples:
-        dataset.samples = list(map(file_sample, images))
-    if not dataset.samples:
+    if not (dataset.samples or unreadable):
         return None
     classes = read_class_folders(folder)
     # `images` and `train` say where files are, and name no class.
     labels = {sample["label"].casefold() for sample in classes} - {"images", *SPLIT_NAMES}
-    if labels and not classes.problems:
+    if not classes.problems and len(labels) > bool(dataset.samples):
+        classes.file_notes = [*dataset.problems, *dataset.file_notes] or classes.file_notes
         masks = {sample.path: sample.masks for sample in dataset}
         for sample in classes:  # a classifier's folders, whose images also have outlines
             sample.masks = masks.get(sample.path, {})

@@ -54,9 +54,11 @@ def read_dataset(source: Path, options: DataOptions = DEFAULT_OPTIONS) -> Datase
     elif (images := subfolder(source, "images")) and (masks := subfolder(source, "masks")):
         dataset = read_images_and_masks(source, images, masks)
         if not any(sample.masks for sample in dataset):
-            dataset = read_annotated_folder(source) or dataset
+            dataset = dataset if (outlined := read_annotated_folder(source)) is None else outlined
+    elif (outlined := read_annotated_folder(source)) is not None:
+        dataset = outlined
     else:
-        dataset = read_annotated_folder(source) or read_class_folders(source)
+        dataset = read_class_folders(source)
     if not dataset.samples:
         raise UserError(*dataset.problems or [no_images_problem(source, dataset.file_notes)])
     _apply_image_options(dataset, options)

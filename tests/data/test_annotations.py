@@ -289,7 +289,8 @@ def test_split_folders_give_the_split(make, tmp_path):
 def test_a_folder_names_its_damaged_or_ambiguous_outlines(tmp_path):
     blank(tmp_path / "a.png")
     (tmp_path / "a.json").write_text(json.dumps(labelme())[:-9])
-    assert "a.json is not a readable file of outlines" in read_dataset(tmp_path).problems[0]
+    with pytest.raises(UserError, match=r"a\.json is not a readable file of outlines"):
+        read_dataset(tmp_path)
     saved(tmp_path / "a.json", labelme()), saved(tmp_path / "a.geojson", geojson())
     dataset = read_dataset(tmp_path)
     assert "cannot be paired" in dataset.problems[0]

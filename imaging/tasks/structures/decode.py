@@ -1,6 +1,6 @@
 """From the outputs of a model of structures to a label image, measures and flags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,27 +8,24 @@ import cv2
 import numpy as np
 
 from imaging.data.dataset import Sample
-from imaging.data.images import write_png
+from imaging.data.images import read_stored, write_png
 from imaging.data.masks import fill_holes
 from imaging.data.rois import write_roi_set
 from imaging.data.synthetic import complex_frame, embryo_frame
 from imaging.data.tables import parse_number
 from imaging.evaluation.pictures import Window
+from imaging.evaluation.shapes import Shape, measure_shape, shape_columns
 from imaging.tasks.protocols import Decoder, Outputs, Row
-from imaging.tasks.segmentation.decode import RIVAL_SHARE
+from imaging.tasks.segmentation.decode import CUT, RIVAL_SHARE
 from imaging.tasks.structures.geometry import elongation, hull, pieces
 
 IGNORED = 255  # in a reference's label image
 PIECE_KEY = "small_piece_"  # and a name, in `calibration`: a small piece's share of the crop, in training
 # As shares of such a piece: less than the first is a speck, and less than the second in all is no structure.
 SPECK, TRACE = 0.05, 0.25
+WHOLE = "whole object"  # no structure has this name, since theirs have no spaces
 ZONA_NAMES = ("zona", "zona_pellucida", "zp")
-NO_OBJECT, SEVERAL, LONG, CUT = (
-    "no object found",
-    "more than one object",
-    "unusually long",
-    "cut by the frame's edge",
-)
+NO_OBJECT, SEVERAL, LONG = "no object found", "more than one object", "unusually long"
 FLAG_MEANINGS = {
     NO_OBJECT: "The model found no structure, so the areas are blank.",
     SEVERAL: "Only the largest object was outlined.",
@@ -74,6 +71,29 @@ class StructureSegmentation:
 
 
 @dataclass
+class MeasuredStructure:
+    """A row of objects.csv: one structure or, with the name `WHOLE`, the object."""
+
+    name: str
+    box: Window
+    shape: Shape | None
+    flags: list[str]
+
+
+def measure_structures(labels: np.ndarray, names: list[str], flags: list[str]) -> list[MeasuredStructure]:
+    """Return the measures of the whole object and of each structure in a label image."""
+    masks = [
+        (WHOLE, fill_holes(labels > 0)),
+        *((name, labels == number) for number, name in enumerate(names, 1)),
+    ]
+    return [
+        MeasuredStructure(name, Window.of(mask), measure_shape(mask), flags)
+        for name, mask in masks
+        if mask.any()
+    ]
+
+
+@dataclass
 class SavedStructures:
     """A prediction whose label image is on disk. Paths are relative to the output folder."""
 
@@ -83,7 +103,12 @@ class SavedStructures:
     crop_px: float
     network_px: int
     flags: list[str]
+    objects: list[MeasuredStructure] = field(default_factory=list)
     roi: str | None = None  # blank where one was asked for, but nothing was found
+
+    def labels(self, folder: Path) -> np.ndarray:
+        """Return the label image, given the output folder."""
+        return np.asarray(read_stored(folder / self.mask).values[0])
 
 
 class StructureDecoder(Decoder):
@@ -91,7 +116,7 @@ class StructureDecoder(Decoder):
 
     difference_name = "the share of the object's pixels with another label"
     file_columns = ("mask",)
-    draws_outlines = True
+    draws_outlines = lists_objects = True
     flag_meanings: ClassVar = FLAG_MEANINGS
 
     @property
@@ -127,6 +152,7 @@ class StructureDecoder(Decoder):
             round(result.crop_px, 1),
             result.network_px,
             result.flags,
+            measure_structures(result.labels, result.names, result.flags),
             "" if rois else None,
         )
         write_png(folder / saved.mask, result.labels)
@@ -141,8 +167,19 @@ class StructureDecoder(Decoder):
             area, scale = (result.areas[prefix], result.um_per_px) if result else (None, None)
             row[f"{prefix}area_px"] = area
             row[f"{prefix}area_um2"] = area * scale**2 if scale and area is not None else None
+        counted = result and not {SEVERAL, LONG} & set(result.flags)  # only one object is outlined
+        row["objects"] = int(bool(result.areas[""])) if result and counted else None
         row |= {key: result and getattr(result, key) for key in ("crop_px", "network_px")}
         return row | ({"roi": result.roi} if result and result.roi is not None else {})
+
+    def object_columns(self, each: MeasuredStructure | None, um_per_px: float | None) -> Row:
+        measures = shape_columns(each.shape if each else None, um_per_px, with_um=True, ring=True)
+        return {"object": each and 1, "structure": each and each.name, **measures}
+
+    def parse_objects(
+        self, result: SavedStructures, rows: list[dict[str, str]], folder: Path
+    ) -> list[MeasuredStructure]:
+        return measure_structures(result.labels(folder), self.spec.output.names, result.flags)
 
     def parse(self, cells: dict[str, str], flags: list[str]) -> SavedStructures:
         areas = {key: int(cell) if (cell := cells[f"{key}area_px"]) else None for key in self._prefixes}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.images import read_stored
 from imaging.evaluation.intervals import UNIT, Estimate, Jackknife
 from imaging.evaluation.pictures import Window, crop_resize
 from imaging.evaluation.report import Gallery, Grid, Section, literal, new_figure, number, with_interval
@@ -50,7 +49,7 @@ class StructureReport(Report):
         names = self.spec.output.names
 
         def score(index: int) -> dict[str, float]:
-            found = self._labels(results[index])
+            found = results[index].labels(self.folder)
             return score_case(found, targets.labels(index, found.shape), names)
 
         cases = dict(zip(results, progress("scoring", thread_map(score, results), len(results)), strict=True))
@@ -105,9 +104,6 @@ class StructureReport(Report):
             "Resolution": f"{size} from the training masks. The recipe's size is the least allowed.",
         }
 
-    def _labels(self, result: SavedStructures) -> np.ndarray:
-        return np.asarray(read_stored(self.folder / result.mask).values[0])
-
     def _legend(self) -> str:
         pairs = zip(cycle(COLOURS), self.spec.output.names, strict=False)
         return " ".join(f"{colour.capitalize()}: {name}." for colour, name in pairs)
@@ -120,7 +116,7 @@ class StructureReport(Report):
         targets: StructureMasks | None = None,
     ) -> tuple[np.ndarray, str]:
         sample, names = self.samples[index], self.spec.output.names
-        pixels, panels = sample.read(), [self._labels(result)]
+        pixels, panels = sample.read(), [result.labels(self.folder)]
         measure = ", ".join(f"{name} {area:,} px" for name in names if (area := result.areas[f"{name}_"]))
         if case and targets:
             panels.insert(0, targets.labels(index, pixels.shape))

@@ -21,7 +21,7 @@ TINY = [
     "model.test_views=1",
     "augment.views=1",
 ]
-BRIEF = [*TINY, "trainer.epochs=1", "task.max_size=64"]
+BRIEF = [*TINY, "trainer.epochs=1", "task.max_size=32"]
 
 
 def write(folder, count, seed=0):
@@ -63,6 +63,12 @@ def test_predictions_have_areas_and_outlines_that_train_again(run, other, rows, 
         outlines = read_instances(out / row["roi"], labels.shape)
         numbers = np.array([0, *(NAMES.index(name) + 1 for name in outlines.names)])
         assert np.array_equal(numbers[outlines.label_image()], labels)
+        measured = {
+            each["structure"]: each for each in rows(out / "objects.csv") if each["image"] == row["image"]
+        }
+        assert list(measured) == ["whole object", *np.array(NAMES)[areas > 0]]
+        assert measured["zona"]["area_um2"] == row["zona_area_um2"]
+        assert measured["whole object"]["area_px"] == row["area_px"]
     again = imaging.evaluate(run, out / "corrections.csv", out=tmp_path / "again")
     assert metrics(again)["dice"]["value"] == 1
 
@@ -78,11 +84,13 @@ def test_a_nested_sweep_is_compared_and_joined(data, other, rows, tmp_path):
         data, *BRIEF, "split.folds=2", "optim.lr=1e-3,2e-2", multirun=True, out=tmp_path / "sweep"
     )
     assert len(rows(sweep / "predictions.csv")) == 24
+    trials = [row for trial in sweep.glob("trials/*") for row in rows(trial / "objects.csv")]
+    assert all(row in trials for row in rows(sweep / "objects.csv"))
     compared = imaging.compare(sweep, out=tmp_path / "compared")
     assert "Dice, icm" in (compared / "report.html").read_text(encoding="utf-8")
     joined = imaging.ensemble(sweep, out=tmp_path / "joined")
     member = ModelSpec.read(folder := joined / "model/members/1")
-    member.calibration["size"] = 32  # as another fold's masks might have chosen
+    member.calibration["size"] = 64  # as another fold's masks might have chosen
     member.write(folder)
     assert imaging.open_model(joined).predict(np.zeros((50, 70), np.uint8)).network_px == 64
 
