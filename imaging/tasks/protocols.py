@@ -24,6 +24,14 @@ Row = dict[str, Any]  # columns of predictions.csv
 Results = dict[int, Any]  # by index. Every result has a list of `flags`
 
 
+@dataclass(frozen=True)
+class Order:
+    """How a model ranks a patient's embryos."""
+
+    by: str  # what the score is, such as "the probability of good"
+    near_tie: float  # scores closer than this are marked as a near tie
+
+
 class Targets(ABC):
     """The labels or masks of a data set."""
 
@@ -60,6 +68,13 @@ class Targets(ABC):
     def conflict(self, index: int, other: int) -> bool:
         """Return whether one picture cannot have both of these targets."""
         return False
+
+    def true_score(self, index: int) -> tuple[float, float] | None:
+        """Return the lowest and highest `Decoder.score` that an image's target stands for, or None.
+
+        The two differ for a vague target, such as a coarse label.
+        """
+        return None
 
     def describe(self, indices: np.ndarray) -> str:
         """Return a phrase that sums up the targets of these images."""
@@ -115,6 +130,14 @@ class Decoder(ABC):
     def combine(self, results: Sequence[Any]) -> Any:
         """Return one result for several focal planes of an object, or None if none shows it."""
         raise UserError("--combine is for classifiers. Leave it out.")
+
+    def order(self) -> Order | str:
+        """Return how results are ranked, or a sentence on how to give them an order, or "" if none can be."""
+        return ""
+
+    def score(self, result: Any) -> float | None:
+        """Return the number that ranks a result, highest first, or None if it has no prediction."""
+        return None
 
     def summary(self, result: Any) -> dict[str, Any]:
         """Return the columns of `explain`'s features.csv. The first colours its map."""

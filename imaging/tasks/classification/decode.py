@@ -9,10 +9,11 @@ import numpy as np
 from imaging.data.tables import column_key
 from imaging.tasks.classification.hierarchy import Hierarchy
 from imaging.tasks.image_level.protocols import IMAGE_FLAGS, NO_EMBRYO, image_flags
-from imaging.tasks.protocols import Decoder, Outputs, Row
+from imaging.tasks.protocols import Decoder, Order, Outputs, Row
 
 UNCERTAIN = "uncertain call"
 UNCERTAIN_BELOW = 0.6
+NEAR_TIE = 0.05  # of the range of scores
 
 
 @dataclass
@@ -96,6 +97,25 @@ class ClassificationDecoder(Decoder):
         fine = np.mean([self.classes.in_order(result.probabilities) for result in used], 0)
         common = set.intersection(*(set(result.flags) for result in used)) - {UNCERTAIN}
         return self.classify(fine, [], sorted(common))
+
+    def order(self) -> Order | str:
+        classes, scores = self.classes, self.classes.class_scores
+        if scores is None:
+            return (
+                "The classes have no order. Train with task.positive=CLASS to rank by its probability, or "
+                "list the classes from worst to best in task.hierarchy and set task.ordinal=true."
+            )
+        worst, best = classes[int(scores.argmin())], classes[int(scores.argmax())]
+        if scores.min():
+            by = f"the expected class, where class {worst} counts 1 and class {best} counts {len(classes)}"
+        else:
+            by = f"the probability of {classes.positive or classes.coarse[-1]}"
+        return Order(by, NEAR_TIE * float(np.ptp(scores)))
+
+    def score(self, result: Classification) -> float | None:
+        if (scores := self.classes.class_scores) is None or not result.probabilities:
+            return None
+        return float(self.classes.in_order(result.probabilities) @ scores)
 
     def describe(self) -> dict[str, Any]:
         return {"fine": self.classes.fine, "coarse": self.classes.coarse}

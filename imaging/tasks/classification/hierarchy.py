@@ -81,6 +81,17 @@ class Hierarchy:
         names = [name for name, fine in self.members.items() if set(fine) - set(self.unseen)]
         return names if len(names) > 1 else []
 
+    @property
+    def class_scores(self) -> np.ndarray | None:
+        """Shape (fine,): what each class counts for in a ranking, or None if the classes have no order.
+
+        Ordered classes count from 1, rising towards the last, or towards the first if that is positive.
+        """
+        if self.ordinal and len(self) > 2 and self.positive not in self.coarse[1:-1]:
+            return np.arange(1.0, len(self) + 1)[:: -1 if self.positive == self.coarse[0] else 1]
+        positive = self.positive or (self.coarse[-1] if self.ordinal else None)
+        return self.allowed([positive])[0] if positive else None
+
     def in_order(self, probabilities: Mapping[str, float]) -> np.ndarray:
         """Return a result's probabilities, shape (fine,): 0 for an unseen class, all NaN if it has none."""
         return np.array(

@@ -52,6 +52,12 @@ class Labels(ImageTargets):
         labels = [self.labels[index], self.labels[other]]
         return all(labels) and not self.classes.allowed(labels).all(0).any()
 
+    def true_score(self, index: int) -> tuple[float, float] | None:
+        if (scores := self.classes.class_scores) is None or not self.labels[index]:
+            return None
+        admitted = scores[self.classes.allowed([self.labels[index]])[0] > 0]
+        return float(admitted.min()), float(admitted.max())
+
     def split_problems(self, partitions: list[Partition]) -> list[str]:
         labels, problems = np.array(self.labels), []
         used = Counter(labels[np.concatenate([partitions[0].train, partitions[0].test])])
