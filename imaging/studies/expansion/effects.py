@@ -34,7 +34,7 @@ class Effect:
     p: float = math.nan
     p_adjusted: float = math.nan  # by Holm's method
     df: float = math.nan
-    unit: str = ""  # the columns whose values make the independent units
+    unit: str = ""  # the column whose values make the independent units
     units: int = 0
     control_units: int = 0
     complexes: int = 0
@@ -114,9 +114,9 @@ def _estimate(
         effect.not_tested = "the units do not vary at all, so there is no error to test against"
         return
     effect.ratio, effect.ci_low, effect.ci_high, effect.p, effect.df = fitted
-    effect.unit = min(layout.linking, key=lambda name: len(set(zip(ids[name], treated, strict=True))))
-    blocked = [effect.unit] * layout.paired + [name for name in layout.fixed if len(set(ids[name])) > 1]
-    effect.adjusted_for = ", ".join(blocked)
+    effect.unit = min(layout.linking[::-1], key=lambda name: len(set(zip(ids[name], treated, strict=True))))
+    shared = [name for name in layout.linking if layout.paired and _in_both_arms(ids[name], treated).any()]
+    effect.adjusted_for = ", ".join(shared + [name for name in layout.fixed if len(set(ids[name])) > 1])
     sizes = np.bincount(layout.units, counts)[used]
     effect.units, effect.control_units = int(arm.sum()), int((~arm).sum())
     effect.complexes, effect.control_complexes = int(sizes[arm].sum()), int(sizes[~arm].sum())
