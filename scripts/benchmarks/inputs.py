@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 import pandas as pd
 
+from imaging.data.synthetic import draw_embryo
+
 FRAME = (2592, 1944)
 
 
@@ -44,9 +46,30 @@ def large_embryos(table: Path, folder: Path, count: int) -> Path:
 
 
 def copies(table: Path, folder: Path, count: int) -> Path:
+    """Each repeat is turned or flipped another way, so that the feature cache does not know it."""
     folder.mkdir()
-    for number, path in enumerate(islice(cycle(absolute(table).image), count)):
-        shutil.copy(path, folder / f"{number}{Path(path).suffix}")
+    paths = absolute(table).image
+    for number, path in enumerate(islice(cycle(paths), count)):
+        repeat, image = number // len(paths), np.asarray(cv2.imread(path))
+        turned = np.rot90(image[::-1] if repeat & 4 else image, repeat)
+        cv2.imwrite(str(folder / f"{number}.jpg"), turned, [cv2.IMWRITE_JPEG_QUALITY, 95 - repeat // 8 % 60])
+    return folder
+
+
+def videos(folder: Path, count: int) -> Path:
+    """Time-lapse videos of 120 hours in 480 frames, with the hour burnt in."""
+    folder.mkdir()
+    embryo = np.asarray(draw_embryo("5", np.random.default_rng(0), 500))
+    for number in range(count):
+        video = cv2.VideoWriter(
+            str(folder / f"{number}.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (500, 500)
+        )
+        for hour in np.arange(480) / 4:
+            frame = np.roll(embryo, number, 0)
+            video.write(
+                cv2.putText(frame, f"{hour:.1f} h", (390, 485), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (0, 0, 0), 2)
+            )
+        video.release()
     return folder
 
 

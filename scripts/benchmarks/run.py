@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import inputs
 import pandas as pd
 from timing import GPU, Timed, alternative, called, ours, show, timed, with_gpu_load
 
-ROWS = ("start", "cv", "segmenter", "sweep", "finetune", "predict", "expansion", "commands", "scale")
+from imaging.data.synthetic import write_embryos
+
+ROWS = "start cv segmenter sweep resnext finetune predict expansion commands scale".split()  # noqa: SIM905
 GRID = {"model.hidden": ["[]", "[64]"], "loss.coarse": ["0", "4"], "optim.lr": ["0.3", "0.6", "1"]}
 DECODE = "import cv2, glob, sys; [cv2.imread(path).shape for path in glob.glob(sys.argv[1] + '/*/*.png')]"
 
@@ -26,9 +29,10 @@ class Benchmarks:
     work: Path
     images: int
     separate: int
+    release: Path | None  # the Python of an earlier release
 
-    def train(self, name: str, *words: object) -> Timed:
-        result = ours(*words, "--out", self.work / name)
+    def train(self, name: str, *words: object, **options: Any) -> Timed:
+        result = ours(*words, "--out", self.work / name, **options)
         metrics = json.loads((self.work / name / "metrics.json").read_bytes())
         if "dice" in metrics:
             return replace(result, figures={"Dice": metrics["dice"]["value"]})
@@ -39,7 +43,16 @@ class Benchmarks:
 
     @cached_property
     def classifier(self) -> Timed:
-        return self.train("classifier", "cv", self.embryos)
+        return self.train("classifier", "cv", self.embryos, cache=self.work / "cache")
+
+    def beside_release(self, name: str, *words: object) -> None:
+        """Time a training command at the machine's best precision and in float32."""
+        for precision in ("auto", "full"):
+            title, setting = f"{name}, precision {precision}", f"trainer.precision={precision}"
+            earlier = self.release and self.train(f"{title}, earlier", *words, setting, python=self.release)
+            if earlier:
+                show(f"{title}, earlier release", earlier)
+            show(title, self.train(title, *words, setting), earlier)
 
     @cached_property
     def outliner(self) -> Timed:
@@ -55,12 +68,18 @@ class Benchmarks:
     def cv(self) -> None:
         show("fastai", fastai := alternative("fastai_cv", self.embryos))
         show("cv", self.classifier, fastai)
+        again = self.train("again", "cv", self.embryos, "seed=1", cache=self.work / "cache")
+        show("cv again, with cached features", again, self.classifier)
         show("cv experiment=fast", self.train("fast", "cv", self.embryos, "experiment=fast"), fastai)
 
     def segmenter(self) -> None:
         mine = self.outliner
         show("Plain U-Net", plain := alternative("plain_unet", self.work / "masks.csv"))
         show("train task=cumulus trainer.epochs=3", mine, plain)
+        self.beside_release("cv task=cumulus", "cv", self.complexes, "task=cumulus")
+
+    def resnext(self) -> None:
+        self.beside_release("cv model=resnext50", "cv", self.embryos, "model=resnext50")
 
     def sweep(self) -> None:
         trials = list(product(*([f"{key}={value}" for value in values] for key, values in GRID.items())))
@@ -70,9 +89,11 @@ class Benchmarks:
             )
             for number in range(self.separate)
         ]
-        alone = Timed(
-            len(trials) * statistics.mean(run.seconds for run in runs), max(run.peak_mb for run in runs)
+        seconds = (
+            len(trials) * statistics.mean(each)
+            for each in zip(*((run.seconds, run.cpu_seconds) for run in runs), strict=True)
         )
+        alone = Timed(*seconds, max(run.peak_mb for run in runs))
         show(f"{len(trials)} separate runs, {len(runs)} of them timed", alone)
         words = (f"{key}={','.join(values)}" for key, values in GRID.items())
         show("train -m", self.train("sweep", "train", self.embryos, "-m", *words), alone)
@@ -84,6 +105,10 @@ class Benchmarks:
             show(f"{model}: bare loop", alternative("plain_finetune", table, backbone, epochs, "bare"))
             show(f"{model}: plain script", plain := alternative("plain_finetune", table, backbone, epochs))
             words = [f"model={model}", "model.pretrained=false", f"trainer.epochs={epochs}"]
+            words += [
+                "model.size=210",
+                "model.pooling=native",
+            ]  # the whole network, as the plain script has it
             words += ["+loggers.CSVLogger={}", "--out", str(self.work / model)]
             result = with_gpu_load(partial(ours, "train", table, *words))
             seconds = pd.read_csv(next((self.work / model).glob("logs/**/metrics.csv"))).seconds[1:].mean()
@@ -92,12 +117,17 @@ class Benchmarks:
 
     def predict(self) -> None:
         _, run = self.classifier, self.work / "classifier"
-        show("export of the classifier", ours("export", run))
+        show("export of the classifier", ours("export", run, "--out", self.work / "model.onnx"))
+        if self.release:
+            self.train("earlier", "train", self.embryos, python=self.release)
         for count in (1, self.images):
             folder = inputs.copies(self.embryos, self.work / f"images-{count}", count)
             plain = alternative("plain_predict", run / "model", folder, self.work / "plain.csv")
             show(f"Eager script, {count} images", plain)
-            for name, model in (("folder", run), ("export", run / "model.onnx")):
+            if self.release:
+                words = "predict", self.work / "earlier", folder, "--out", self.work / f"earlier-{count}"
+                show(f"predict, {count} images, earlier release", ours(*words, python=self.release), plain)
+            for name, model in (("folder", run), ("export", self.work / "model.onnx")):
                 result = ours("predict", model, folder, "--out", self.work / f"{name}-{count}")
                 show(f"predict, {count} images, from the {name}", result, plain)
 
@@ -126,6 +156,10 @@ class Benchmarks:
             "predict, 1 large frame": (outliner, one / "images"),
             "predict, 40 large frames": (outliner, forty / "images"),
             "train on 40 large frames, one epoch": (forty, "task=cumulus", "trainer.epochs=1"),
+            "evaluate, 40 drawn embryos": (classifier, write_embryos(work / "drawn-40", 40)),
+            "evaluate, 400 drawn embryos": (classifier, write_embryos(work / "drawn-400", 400)),
+            "frames, 1 video": (inputs.videos(work / "videos-1", 1),),
+            "frames, 12 videos": (inputs.videos(work / "videos-12", 12),),
             "explain, 1 embryo": (classifier, few),
             "agreement, 50 subjects": (inputs.ratings(work / "few.csv", 50),),
             "agreement, 5,000 subjects": (inputs.ratings(work / "many.csv", 5000),),
@@ -164,11 +198,14 @@ def main() -> None:
     parser.add_argument(
         "--separate", type=int, default=12, help="how many of the sweep's trials to time alone"
     )
+    parser.add_argument(
+        "--release", type=Path, metavar="PYTHON", help="of an earlier release, to time beside"
+    )
     options = parser.parse_args()
-    print("| Command | Seconds | Speed-up | Peak MB | |\n|---|---|---|---|---|")
+    print("| Command | Seconds, CPU seconds | Speed-up in each | Peak MB | |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as work:
         benchmarks = Benchmarks(
-            options.embryos, options.complexes, Path(work), options.images, options.separate
+            options.embryos, options.complexes, Path(work), options.images, options.separate, options.release
         )
         for row in options.rows:
             getattr(benchmarks, row)()

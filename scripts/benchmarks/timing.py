@@ -19,15 +19,21 @@ GPU = bool(shutil.which("nvidia-smi"))
 @dataclass
 class Timed:
     seconds: float
+    cpu_seconds: float  # user and system, of all its threads and children
     peak_mb: float  # of its largest process
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def timed(*command: object, status: int = 0) -> Timed:
-    """A last line of JSON becomes the figures."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+def timed(*command: object, status: int = 0, cache: Path | None = None) -> Timed:
+    """Run a command, by default with an empty feature cache. A last line of JSON becomes the figures."""
+    with (
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+        tempfile.TemporaryDirectory() as empty,
+    ):
+        variables = os.environ | {"IMAGING_CACHE": str(cache or empty)}
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors)
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=variables)
         _, ended, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended)
         output.seek(0), errors.seek(0)
@@ -35,11 +41,16 @@ def timed(*command: object, status: int = 0) -> Timed:
             sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
         last = output.read().strip().rpartition("\n")[2]
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return Timed(seconds, peak, json.loads(last) if last.startswith("{") else {})
+    return Timed(
+        seconds, usage.ru_utime + usage.ru_stime, peak, json.loads(last) if last.startswith("{") else {}
+    )
 
 
-def ours(*words: object, status: int = 0) -> Timed:
-    return timed(sys.executable, "-m", "imaging", *words, status=status)
+def ours(
+    *words: object, status: int = 0, cache: Path | None = None, python: object = sys.executable
+) -> Timed:
+    """The command, from the imaging that is installed for `python`."""
+    return timed(python, "-P", "-m", "imaging", *words, status=status, cache=cache)
 
 
 def called(function: str, *words: object, out: Path) -> Timed:
@@ -68,6 +79,11 @@ def with_gpu_load(run: Callable[[], Timed]) -> Timed:
 
 
 def show(name: str, result: Timed, against: Timed | None = None) -> None:
-    ratio = f"{against.seconds / result.seconds:.2f}×" if against else ""
+    ratios = (
+        f"{against.seconds / result.seconds:.2f}×, {against.cpu_seconds / result.cpu_seconds:.2f}×"
+        if against
+        else ""
+    )
     figures = ", ".join(f"{key} {value:.4g}" for key, value in result.figures.items())
-    print(f"| {name} | {result.seconds:.2f} | {ratio} | {result.peak_mb:.0f} | {figures} |", flush=True)
+    times = f"{result.seconds:.2f}, {result.cpu_seconds:.2f}"
+    print(f"| {name} | {times} | {ratios} | {result.peak_mb:.0f} | {figures} |", flush=True)

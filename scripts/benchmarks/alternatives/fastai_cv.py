@@ -1,4 +1,4 @@
-"""fastai's ResNet-18 with fine_tune(9), on the table's folds. Usage: TABLE"""
+"""fastai's ResNet-18 with fine_tune(9), on the table's folds. Usage: TABLE [FOLDS TO RUN]"""
 
 import json
 import sys
@@ -10,11 +10,11 @@ import torch
 from fastai.vision import all as fastai
 
 
-def main(table: Path) -> None:
+def main(table: Path, folds: int | None) -> None:
     rows = pd.read_csv(table)
     probabilities = np.zeros((len(rows), 5))
     fastai.set_seed(0)
-    for fold in rows.fold.unique():
+    for fold in (chosen := rows.fold.unique()[:folds]):
         loaders = fastai.ImageDataLoaders.from_df(
             rows.assign(held=rows.fold == fold),
             table.parent,
@@ -31,10 +31,11 @@ def main(table: Path) -> None:
         with learner.no_bar(), learner.no_logging():
             learner.fine_tune(9)
             probabilities[rows.fold == fold] = learner.get_preds()[0]
+    probabilities, rows = probabilities[rows.fold.isin(chosen)], rows[rows.fold.isin(chosen)]
     fine = np.mean(probabilities.argmax(1) + 1 == rows.label)
     coarse = np.mean((probabilities[:, 2:].sum(1) > 0.5) == (rows.label > 2))
     print(json.dumps({"5-class": fine, "2-class": coarse}))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else None)

@@ -53,7 +53,7 @@ def main(folder: Path, images: Path, out: Path) -> None:
     for batch in torch.utils.data.DataLoader(
         files, 32 if device == "cuda" else 8, num_workers=int(len(files) > 8)
     ):
-        views = [batch.to(device).flip(axes) for axes in ([], [2, 3], [2], [3])[: design["test_views"]]]
+        views = [batch.to(device).flip(axes) for axes in ([], [2, 3], [2], [3])[: spec["test_views"]]]
         features = [
             pooled(maps)
             for view in views
