@@ -12,6 +12,10 @@ _PLACE = re.compile(r"(?P<table>.+?), row (?P<row>\d+)|(?P<file>((?!: )[^\n])*?\
 _QUOTED = re.compile(r"(?<!\w)'.*?'(?!\w)")
 # A leading file name, which may hold spaces; a suggestion; brackets; any word with a slash, dot or digit.
 _DETAILS = re.compile(r"^.*?\.[a-zA-Z]\w{1,3}\b|Did you mean \?|\(.*?\)|(?<!\S)\S*([/\\\d]|\.\w)\S*")
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|can't allocate memory|not enough memory|ALLOC(ATION)?_FAILED|Invalid buffer size"  # torch
+    "|Failed to allocate|bad.alloc"  # OpenCV and ONNX Runtime
+)
 
 
 class UserError(Exception):
@@ -39,6 +43,15 @@ class RetryError(UserError):
     def __init__(self, *problems: str, may_change: Sequence[str] = ()) -> None:
         super().__init__(*problems)
         self.may_change = list(may_change)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether a library's error says that a GPU or the CPU has run out of memory."""
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"  # torch's, which must not be imported here
+        or (not isinstance(error, UserError) and bool(_OUT_OF_MEMORY.search(str(error))))
+    )
 
 
 def summarise_problems(problems: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import imaging
 from imaging.cli.arguments import parse
-from imaging.errors import UserError
+from imaging.errors import UserError, is_out_of_memory
 from imaging.progress import log_level
 
 READING_OPTIONS = ("images", "channel", "um_per_px")
@@ -61,6 +61,11 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"imaging {name}: interrupted", file=sys.stderr)
         return 130
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"imaging {name}: out of memory. Close other programs, or use smaller input.", file=sys.stderr)
+        return 2
     finally:
         logger.removeHandler(handler)
     return int(name == "doctor" and not result.ok)

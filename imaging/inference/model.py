@@ -77,6 +77,8 @@ class Model:
                 return None, [sample.read()]
             except UserError as error:
                 return error, []
+            except MemoryError:
+                return UserError(f"{sample.path} does not fit in the free memory. Crop or shrink it."), []
 
         for error, results in progress("predicting", self.stream(load, samples), len(samples)):
             yield error or results[0]

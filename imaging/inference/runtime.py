@@ -1,6 +1,7 @@
 """Runs an exported model with ONNX Runtime, without torch."""
 
 import hashlib
+import math
 import os
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from imaging.data.images import to_rgb
-from imaging.errors import UserError
+from imaging.errors import UserError, is_out_of_memory
 from imaging.inference.model import Model, stackable
 from imaging.inference.spec import ModelSpec
 from imaging.parallel import thread_map, usable_cores
@@ -64,7 +65,15 @@ def load_export(path: Path, device: str = "auto") -> Model:
 
     def run(images: list[np.ndarray]) -> list[Outputs]:
         batches = [np.stack([*map(to_rgb, batch)]) for batch in stackable(images)]
-        results = [session.run(None, {INPUT: batch}) for batch in batches]
+        try:
+            results = [session.run(None, {INPUT: batch}) for batch in batches]
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            height, width = max((image.shape[:2] for image in images), key=math.prod)
+            raise UserError(
+                f"Out of memory with an image of {width}×{height}. Close other programs, or shrink it."
+            ) from None
         return [
             dict(zip(names, row, strict=True)) for outputs in results for row in zip(*outputs, strict=True)
         ]

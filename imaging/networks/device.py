@@ -1,6 +1,7 @@
 """Where networks run, at what precision, and what happens when memory runs out."""
 
 import math
+import os
 import re
 import threading
 import warnings
@@ -13,15 +14,12 @@ from typing import Any, TypeVar
 
 import torch
 
-from imaging.errors import UserError
+from imaging.errors import UserError, is_out_of_memory
 from imaging.networks import nvidia
 from imaging.parallel import THREADS, Item, Result, thread_map
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 USE_CPU = "To run on the CPU, add trainer.device=cpu (training) or --device cpu (other commands)."
-OUT_OF_MEMORY = re.compile(
-    "out of memory|can't allocate memory|not enough memory|ALLOC(ATION)?_FAILED|Invalid buffer size"
-)
 _GPU_LOCK = threading.RLock()  # one batch at a time in the GPU's memory
 
 
@@ -85,12 +83,17 @@ class Device:
         deterministic = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
         with ExitStack() as stack, self._current():
             stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+            for name in ("CUDA_DEVICE_ORDER", "CUBLAS_WORKSPACE_CONFIG"):
+                if name in os.environ:
+                    stack.callback(os.environ.update, {name: os.environ[name]})
+                else:
+                    stack.callback(os.environ.pop, name, None)
             _override(stack, cudnn, "benchmark", self.kind == "cuda" and not deterministic)
             yield
 
     def keeping_random_state(self) -> AbstractContextManager:
         """Return a context that restores the caller's generators: the CPU's and this device's."""
-        if self.kind == "cpu":
+        if self.kind == "cpu" or (self.kind == "cuda" and not torch.cuda.is_initialized()):
             return torch.random.fork_rng(devices=[])
         return torch.random.fork_rng([self.index or 0], device_type=self.kind)
 
@@ -225,21 +228,13 @@ class _IeeeFloat32:
 _IEEE_FLOAT32 = _IeeeFloat32()
 
 
-def seed_generators(seed: int, device: torch.device) -> None:
-    """Seed the CPU's generator and the device's. `torch.manual_seed` would seed every other GPU too."""
+def seed_generators(seed: int, kind: str) -> None:
+    """Seed the CPU and the current device of this kind. `torch.manual_seed` would seed every GPU."""
     torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)
-    elif device.type == "mps":
+    if kind == "cuda":
+        torch.cuda.manual_seed(seed)
+    elif kind == "mps":
         torch.mps.manual_seed(seed)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Return whether the error says that a GPU or the CPU has run out of memory."""
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and bool(OUT_OF_MEMORY.search(str(error)))
-    )
 
 
 def halve_on_oom(function: Callable[[Any], Iterable[Result]]) -> Callable[[Sequence], list[Result]]:

@@ -36,7 +36,7 @@ class RecordHistory(Callback):
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self.started, self.sides = time.monotonic(), ["train"]
         # Dropout then draws the same in a continued run as in an unbroken one.
-        seed_generators(self.settings.seed * 1_000_003 + trainer.current_epoch, module.device)
+        seed_generators(self.settings.seed * 1_000_003 + trainer.current_epoch, module.device.type)
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         self.sides = ["train"] if trainer.sanity_checking else ["val", "train"]

@@ -23,9 +23,9 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from imaging.config.instantiate import TARGET, instantiate
 from imaging.config.settings import Settings
-from imaging.errors import RetryError, UserError
+from imaging.errors import RetryError, UserError, is_out_of_memory
 from imaging.files import record_written, write_bytes
-from imaging.networks.device import Device, is_out_of_memory
+from imaging.networks.device import Device
 from imaging.progress import log_level, progress
 from imaging.training.callbacks import AdvanceBar, History, RecordHistory, SaveProgress
 from imaging.training.data import ThreadedLoader

@@ -1,3 +1,4 @@
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -28,10 +29,12 @@ def on_gpu(simulated):
 
     @contextmanager
     def checked(device):
+        order = os.environ.get("CUDA_DEVICE_ORDER")  # Lightning sets it
         with simulated() as gpu:
             yield gpu
         assert set(gpu.layers) == {device}
         assert not gpu.step_syncs
+        assert os.environ.get("CUDA_DEVICE_ORDER") == order
         assert not any(gpu.seeds), "the caller's random numbers on a GPU were changed"
 
     return checked

@@ -263,6 +263,7 @@ def simulate():
 
     answers = {
         "is_available": is_available,
+        "is_initialized": is_available,
         "device_count": lambda: COUNT,
         "current_device": lambda: gpu.current,
         "set_device": gpu.set_current,
@@ -284,6 +285,5 @@ def simulate():
             patch.setattr(torch.cuda, name, answer)
         patch.setattr(threading.Thread, "start", start_simulated)
         patch.setattr(CUDAAccelerator, "teardown", lambda _: None)
-        patch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # Lightning sets it
         with Rules(gpu):
             yield gpu

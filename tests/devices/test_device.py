@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from imaging import UserError, parallel
+from imaging.errors import is_out_of_memory
 from imaging.networks import nvidia
-from imaging.networks.device import Device, halve_on_oom, is_out_of_memory, parallel_map
+from imaging.networks.device import Device, halve_on_oom, parallel_map
 
 BACKENDS = torch.backends
 LEVELS = [BACKENDS.cudnn.conv, BACKENDS.cuda.matmul, BACKENDS.mkldnn.conv, BACKENDS.mkldnn.matmul]
