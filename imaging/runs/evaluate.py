@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from imaging.data.cohorts import find_cohorts
 from imaging.data.dataset import Dataset, read_dataset
 from imaging.data.options import DataOptions, data_options
 from imaging.data.patient_hashes import counter_columns
@@ -22,6 +23,7 @@ from imaging.inference.opening import open_model
 from imaging.inference.spec import ModelSpec
 from imaging.runs.check import CheckedData, already_seen, read_all
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
 from imaging.tasks.protocols import Assessment
 
@@ -110,6 +112,13 @@ def write_results(
     report = spec.parts.report(spec, checked.dataset.samples, folder)
     folds = _folds(checked)[tested] if details["method"] == "cross-validation" else None
     assessment = report.assess(checked.targets, results, checked.groups[tested], folds)
+    if details["method"] != "validation":  # those images chose the model that predicts them
+        ranking = Ranking(predictions, find_cohorts(checked.dataset, originals=checked.originals))
+        ranking.write()
+        ranking.assess(
+            assessment, checked.targets, checked.groups, None if folds is None else _folds(checked)
+        )
+        assessment.sections += ranking.sections(report.names, assessment.metrics.get("ranking"))
     scores = assessment.scores or [{}] * len(results)
     predictions.write(
         {

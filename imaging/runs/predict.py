@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from imaging.data.cohorts import find_cohorts
 from imaging.data.dataset import Sample, read_inputs
 from imaging.data.options import data_options
 from imaging.data.patients import column_kind, normalise_id
@@ -16,6 +17,7 @@ from imaging.evaluation.report import Grid, Section, counted, write_report
 from imaging.files import PathLike
 from imaging.inference.opening import open_model
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.protocols import Report
@@ -34,7 +36,7 @@ def predict(
     device: str = "auto",
     **reading: Any,
 ) -> Path:
-    """Write predictions.csv and report.html, and return their folder.
+    """Write predictions.csv, report.html and any ranking.csv, and return their folder.
 
     An image that cannot be read gets a flagged row, and a UserError is raised after the rest are written.
 
@@ -66,10 +68,14 @@ def predict(
             _write_combined(predictions, combine)
         report = loaded.spec.parts.report(loaded.spec, samples, folder)
         notes = [*report.limits(), *dataset.file_notes]
-        _write_report(predictions, report, model, notes)
+        ranking = Ranking(predictions, find_cohorts(dataset, combine))
+        ranking.write()
+        _write_report(predictions, report, model, notes, ranking)
     for note in notes:
         log.info("%s", note)
     log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
+    if ranking.patients:
+        log.info("Each patient's embryos in order: %s", folder / "ranking.csv")
     log.info("Report: %s", folder / "report.html")
     predictions.raise_unreadable()
     return folder
@@ -86,7 +92,9 @@ def _counts(predictions: Predictions) -> str:
     )
 
 
-def _write_report(predictions: Predictions, report: Report, model: PathLike, notes: list[str]) -> None:
+def _write_report(
+    predictions: Predictions, report: Report, model: PathLike, notes: list[str], ranking: Ranking
+) -> None:
     spec, results = predictions.spec, predictions.results
     shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
     summary = f"{_counts(predictions)}. The model is {model}."
@@ -95,7 +103,7 @@ def _write_report(predictions: Predictions, report: Report, model: PathLike, not
     sections = [Section("Summary", [summary, *notes, *filter(None, [spec.note]), predictions.flag_summary()])]
     if unreadable := [[report.samples[index].name, error] for index, error in predictions.unreadable.items()]:
         sections.append(Section("Files that were not read", [Grid(["File", "Why"], unreadable)]))
-    sections += report.overview(results, shown)
+    sections += ranking.sections(report.names) + report.overview(results, shown)
     write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections)
 
 
