@@ -225,7 +225,7 @@ class Cohort:
         return f"{self.table.path}: '{self.header(name)}' has {examples}"
 
     def _amounts(self, name: str, cells: np.ndarray) -> dict[str, Amount]:
-        """What each distinct cell stands for, leaving out the missing."""
+        """Return what each distinct cell stands for, leaving out the missing."""
         distinct, header = set(cells) - {""}, self.header(name)
         parsed = {cell: parse_amount(text) for cell, text in self._without_thousands(name, cells).items()}
         amounts = {cell: amount for cell, amount in parsed.items() if amount}
@@ -262,7 +262,7 @@ class Cohort:
         return {cell: Amount(value, value, value) for cell, (value, _) in dates.items() if policy == "repair"}
 
     def _without_thousands(self, name: str, cells: np.ndarray) -> dict[str, str]:
-        """Each distinct cell without separators of thousands. An ambiguous 1,234 is refused."""
+        """Return each distinct cell without separators of thousands. An ambiguous 1,234 is refused."""
         distinct = set(cells) - {""}
         if mark := {"point": ",", "comma": "."}.get(self.settings.decimal):
             grouped = re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d+)?")

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from imaging.clinical.extra import require
-from imaging.clinical.outcome import metrics as measures
 from imaging.clinical.outcome.describe import describe
 from imaging.clinical.outcome.images import image_table
 from imaging.clinical.outcome.justify import PATIENTS_FILE, Cases
+from imaging.clinical.outcome.metrics import importance, score, stability
 from imaging.clinical.outcome.model import BEST, OutcomeModel
 from imaging.clinical.outcome.predictions import write_predictions
 from imaging.clinical.outcome.regression import odds_ratios
@@ -39,7 +39,17 @@ FEWEST_IN_BIN = 20  # for the model to remember that bin's rate
 def fit(
     data: PathLike, settings: OutcomeSettings, target: str | None = None, out: PathLike | None = None
 ) -> Path:
-    """Write predictions.csv, metrics.json, report.html and model/, and return their folder."""
+    """Cross-validate the models, fit them on all training rows, and write the run folder.
+
+    Args:
+        data: The clinical table.
+        settings: The features, models and validation.
+        target: The outcome's column, in place of `settings.target`.
+        out: A new or empty folder.
+
+    Returns:
+        The folder with predictions.csv, metrics.json, report.html and model/.
+    """
     settings = replace(settings, target=target or settings.target)
     settings.validate()
     if not settings.target:
@@ -61,7 +71,7 @@ def fit(
     with claim_output(folder, signature):
         write_text(folder / "config.yaml", settings.as_yaml(provenance=provenance))
         validation = validate(study, settings)
-        metrics = _measure(study, validation, settings)
+        metrics = _metrics(study, validation, settings)
         _write_model(folder, study, validation, metrics, settings)
         _write_tables(folder, study, validation, metrics)
         title = f"Outcome models: {study.outcome}"
@@ -88,9 +98,9 @@ def _provenance(data: Path, settings: OutcomeSettings) -> dict[str, Any]:
     }
 
 
-def _measure(study: Study, validation: Validation, settings: OutcomeSettings) -> dict[str, Any]:
+def _metrics(study: Study, validation: Validation, settings: OutcomeSettings) -> dict[str, Any]:
     crossed, tested = (
-        each and measures.score(each, settings.threshold, subgroup_cells(each.rows, study.inputs, settings))
+        each and score(each, settings.threshold, subgroup_cells(each.rows, study.inputs, settings))
         for each in (validation.repeats[0], validation.test)
     )
     assert crossed
@@ -108,8 +118,8 @@ def _measure(study: Study, validation: Validation, settings: OutcomeSettings) ->
         "parameters": {name: predictor.parameters for name, predictor in stored.predictors.items()},
         "cross_validation": crossed,
         "test": tested,
-        "stability": measures.stability(validation, settings.threshold),
-        "importance": measures.importance(names, validation),
+        "stability": stability(validation, settings.threshold),
+        "importance": importance(names, validation),
         "descriptive": describe(study.inputs, pool.values, pool.y, pool.groups),
         "odds_ratios": odds_ratios(study.inputs, pool.values, pool.y, pool.groups),
         "flow": [{"step": step, "rows": left} for step, left in study.training.cohort.flow],

@@ -26,11 +26,12 @@ def join_images(cohort: Cohort, settings: ImageSettings) -> tuple[Cohort, list[s
     names = listed(settings.columns, ",")
     images = read_cohort(image_table(settings), names, TableSettings())
     key = settings.key or (settings.id if images.has(settings.id) else "image")
-    headers = images.table.headers.values()
+    # A class that the image model never saw keeps a blank column.
+    headers = [name for column, name in images.table.headers.items() if any(r[column] for r in images.rows)]
     names = (
         [images.header(name) for name in names]
         or [name for name in headers if name.startswith("p_")]
-        or [name for name in ("area_um2", "area_px") if name in headers and any(images.text(name))][:1]
+        or [name for name in ("area_um2", "area_px") if name in headers][:1]
     )
     if not names:
         raise UserError(f"{images.table.path} has no p_ or area column. Name those to use in images.columns.")

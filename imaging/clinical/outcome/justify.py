@@ -28,7 +28,7 @@ class Cases:
 
     @classmethod
     def of(cls, values: np.ndarray, y: np.ndarray, numbers: np.ndarray) -> "Cases":
-        """Of equal rows, a few drawn at random are enough. The first few may be sorted by outcome."""
+        """Keep a few of each set of equal rows, at random, as the table may be sorted by outcome."""
         _, kinds = distinct_rows(values)
         order = np.lexsort([np.random.default_rng(0).random(len(y)), kinds])
         kept = order[np.arange(len(y)) - np.searchsorted(kinds[order], kinds[order]) < SIMILAR]

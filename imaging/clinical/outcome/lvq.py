@@ -18,17 +18,20 @@ OLVQ_RATE = 0.3  # where each vector's own rate starts, and its cap
 
 
 class LVQ(ClassifierMixin, BaseEstimator):
-    """Returns a row the class of its nearest codebook vector. Scale the features first.
+    """Predicts the class of a row's nearest codebook vector. Scale the features first.
 
-    variant: lvq1, lvq2.1, lvq3 or olvq1.
-    prototypes: the most codebook vectors for each class. They start at k-means centres.
-    steps: rows presented for each codebook vector.
-    learning_rate: falls in a line to 0. olvq1 sets its own rates.
-    window, epsilon: the width of the border zone in lvq2.1 and lvq3, and lvq3's pull inside a class.
-    max_correlation: a feature more correlated than this with an earlier one is left out.
-    bags: above 1, so many codebooks are trained on bootstrap samples, and their margins averaged.
-    balanced: present all classes equally often, or a rare class is pushed out of the data.
-    min_cluster: the fewest rows that a starting centre may be the mean of.
+    Args:
+        variant: lvq1, lvq2.1, lvq3 or olvq1.
+        prototypes: The most codebook vectors for each class. They start at k-means centres.
+        steps: Rows presented for each codebook vector.
+        learning_rate: Decays linearly to 0. olvq1 sets its own rates.
+        window: The width of the border zone in lvq2.1 and lvq3.
+        epsilon: lvq3's pull inside a class.
+        max_correlation: A feature more correlated than this with an earlier one is left out.
+        bags: Above 1, so many codebooks are trained on bootstrap samples, and their margins averaged.
+        balanced: Present all classes equally often. Otherwise a rare class is pushed out of the data.
+        min_cluster: The fewest rows that a starting centre may be the mean of.
+        random_state: The seed.
     """
 
     def __init__(

@@ -28,9 +28,16 @@ log = logging.getLogger(__name__)
 
 
 def outcome_predict(model: PathLike, data: PathLike, *overrides: str, out: PathLike | None = None) -> Path:
-    """Write predictions.csv, and return its folder.
+    """Give each row of a table its probability of the outcome, with an interval and flags.
 
-    The table is read as the training table was. `table.…` and `images.…` words change that.
+    Args:
+        model: A run of `outcome_fit`, or its model/ folder.
+        data: The table. It is read as the training table was, but no row is dropped.
+        overrides: `table.…` and `images.…` settings, such as `table.rename=Alter = Age`.
+        out: A new or empty folder.
+
+    Returns:
+        The folder with predictions.csv.
     """
     folder, loaded = choose_output(out, "outcome-predict"), load_model(model)
     settings = stored_settings(loaded, overrides, {})

@@ -1,4 +1,4 @@
-"""Writes a table's own columns with ours beside them."""
+"""Writes the input table with the predicted columns beside it."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Fitted models as plain arrays. They are what is both evaluated and stored, and they need only NumPy."""
+"""Fitted models as plain arrays. They are what is both evaluated and stored, and they need only NumPy.
+
+Each is called with (rows, features) values from an `Encoder`, and returns scores of shape (rows,).
+"""
 
 from dataclasses import dataclass, replace
 
@@ -30,7 +33,7 @@ class Linear:
 
 @dataclass
 class Trees:
-    """Returns log-odds: a sum of boosted trees, or those of a forest's mean probability."""
+    """A tree ensemble. It returns log-odds: a sum of boosted trees, or of a forest's mean probability."""
 
     roots: np.ndarray
     feature: np.ndarray  # these four for each node
@@ -61,7 +64,7 @@ class Trees:
 
 @dataclass
 class Kernel:
-    """Returns an SVM's margin."""
+    """An RBF kernel SVM. It returns the margin."""
 
     centres: np.ndarray
     weights: np.ndarray
@@ -74,7 +77,7 @@ class Kernel:
 
 @dataclass
 class Codebook:
-    """Returns how much nearer a row is to a vector of class 1 than to one of class 0, from -1 to 1."""
+    """LVQ vectors. It returns how much nearer a row is to class 1 than to class 0, from -1 to 1."""
 
     columns: np.ndarray  # the features that are not too correlated
     vectors: np.ndarray

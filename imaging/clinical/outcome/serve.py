@@ -32,7 +32,13 @@ MAX_REQUEST_BYTES = 100_000
 
 
 def outcome_serve(model: PathLike, host: str = "127.0.0.1", port: int = 8000) -> None:
-    """Serve the calculator until it is interrupted. Port 0 takes any free one."""
+    """Serve the calculator until it is interrupted.
+
+    Args:
+        model: A run of `outcome_fit`, or its model/ folder.
+        host: The address to listen on. By default only this computer can reach the page.
+        port: 0 takes any free one.
+    """
     app = calculator(load_model(model), local=_is_loopback(host))
     from werkzeug.serving import WSGIRequestHandler, make_server
 

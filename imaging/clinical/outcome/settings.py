@@ -155,6 +155,7 @@ class OutcomeSettings(Schema):
         return [name for name in MODELS if name in listed(self.models, ",")]
 
     def rules(self) -> dict[str, object]:
+        """Return each problem's message, with a true value if the settings have it."""
         test, models = self.test, listed(self.models, ",")
         test_sets = sum(map(bool, (test.table, test.rows, test.fraction)))
         rules: dict[str, object] = {

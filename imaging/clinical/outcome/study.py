@@ -136,7 +136,7 @@ def usable_rows(
     joined: list[str] = []
     if settings.images.table:
         cohort, joined = join_images(cohort, settings.images)
-        if not (pictured := cohort.text(joined[0]) != "").all():
+        if not (pictured := np.any([cohort.text(name) != "" for name in joined], 0)).all():
             cohort = cohort.subset(pictured, "Has an image prediction")
             cohort.notes["images", "absent"] = (
                 f"{cohort.table.path}: {(~pictured).sum():,} rows with no image prediction are left out."

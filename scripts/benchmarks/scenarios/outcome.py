@@ -111,15 +111,16 @@ def regressions(patients: int, each: int, rng: np.random.Generator) -> dict[str,
 def scenarios() -> Iterator[Scenario]:
     for patients, each, shape in [(300, 1, "linear"), (300, 1, "no signal"), (75, 4, "curved")]:
         trial = partial(cross_validation, patients, each, shape)
-        yield Scenario(f"Cross-validation, {patients} patients × {each}, {shape}", trial, 200)
+        studies = 400 if each == 1 else 160
+        yield Scenario(f"Cross-validation, {patients} patients × {each}, {shape}", trial, studies)
     for patients, shape, models, studies in [
-        (100, "linear", "logistic", 60),
-        (300, "linear", "logistic", 60),
-        (300, "curved", "logistic, xgboost", 40),
-        (500, "curved", OutcomeSettings().models, 20),
-        (5000, "interaction", "xgboost", 15),
+        (100, "linear", "logistic", 48),
+        (300, "linear", "logistic", 48),
+        (300, "curved", "logistic, xgboost", 32),
+        (500, "curved", OutcomeSettings().models, 16),
+        (5000, "interaction", "xgboost", 12),
     ]:
         trial = partial(chances, patients, shape, models)
         yield Scenario(f"Chance, {patients} rows, {shape}; {models}", trial, studies)
     for patients, each in [(100, 1), (20, 10), (75, 4)]:
-        yield Scenario(f"No effect, {patients} patients × {each}", partial(regressions, patients, each), 600)
+        yield Scenario(f"No effect, {patients} patients × {each}", partial(regressions, patients, each), 480)

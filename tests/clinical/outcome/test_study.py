@@ -169,6 +169,22 @@ def test_image_predictions_are_joined_by_id(table, tmp_path):
         study(path, f"images.table={tmp_path}", "images.id=Cause")
 
 
+def test_blank_classes_of_an_image_model_lose_no_row(table, tmp_path):
+    predictions = [{"image": f"{i}.png", "p_unseen": None, "p_good": i / 1000} for i in range(240)]
+    write_table(tmp_path / "predictions.csv", predictions)
+    found = study(table(lambda i, _: {"image": f"{i}.png"}), f"images.table={tmp_path}")
+    assert found.image_columns == [f"{PREFIX}p_good"] and len(found.pool.y) == 240
+
+
+def test_a_classifiers_run_is_joined(table, classifier_run, rows):
+    scored = rows(classifier_run / "predictions.csv")
+    path = table(lambda i, _: {"image": scored[i % len(scored)]["image"]})
+    found = study(path, f"images.table={classifier_run}")
+    column = found.image_columns[-1].removeprefix(PREFIX)
+    expected = [float(row[column]) for row in scored]
+    assert found.pool.values[: len(scored), -1] == pytest.approx(expected, abs=1e-7)
+
+
 def test_the_shipped_hfea_cohort(shared):
     settings = compose_settings(OutcomeSettings, ["experiment=hfea"])
     found = read_study(shared / "clinical/hfea_2017_2018.csv.gz", settings)
