@@ -74,9 +74,9 @@ class Dish:
         row["area_unit"] = (
             "um2" if any(each.um_per_px for side in self.measurements for each in side) else "px"
         )
-        for time, side in zip(TIMES, areas, strict=True):
+        for time, values in zip(TIMES, areas, strict=True):
             for name, share in (("q1", 0.25), ("median", 0.5), ("q3", 0.75)):
-                row[f"{name}_area_{time}"] = float(np.quantile(side, share)) if side.size else None
+                row[f"{name}_area_{time}"] = float(np.quantile(values, share)) if values.size else None
         return row
 
 

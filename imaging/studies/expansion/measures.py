@@ -82,7 +82,10 @@ def mask_flags(mask: np.ndarray) -> list[str]:
 
 def _in_pieces(mask: np.ndarray) -> bool:
     crop = mask[Window.of(mask.view(np.uint8)).overlap(mask.shape)[0]]
-    areas = cv2.connectedComponentsWithStats(crop.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    crop = crop.astype(np.uint8)
+    if len(cv2.findContours(crop, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) == 1:  # much quicker
+        return False
+    areas = cv2.connectedComponentsWithStats(crop)[2][1:, cv2.CC_STAT_AREA]
     return bool(areas.sum() > (1 + STRAY_SHARE) * areas.max())
 
 

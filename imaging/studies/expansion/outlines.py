@@ -26,7 +26,7 @@ OUTLINE_SUFFIXES = {*ROI_SUFFIXES, *ANNOTATION_SUFFIXES}
 # As shares of the largest piece's area. A bare oocyte has about 4% of an expanded complex's.
 SPECK, SECOND_COMPLEX = 0.02, 0.25
 MAX_REGIONS = 1000
-INSIDE = 0.8  # of a region's area, within another's convex hull
+INSIDE = 0.5  # of a region's area: with so much in another's convex hull, it is a part of that
 LOOKS_LIKE_MASK, NO_ZONA = "image looks like a mask", "no zona found"
 
 
@@ -45,7 +45,7 @@ class Outlines:
         found = self.objects
         if found is None:
             found = _objects(_without_specks(pieces(Instance.of("", self.mask))), self.mask.shape)
-        return sorted(found, key=lambda each: -each.instance.area)
+        return sorted((each for each in found if each.instance.area), key=lambda each: -each.instance.area)
 
     @property
     def several(self) -> bool:
