@@ -1,11 +1,12 @@
 """Finds the treatment, its control, and the dish, replicate and donor in a table's other columns."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from imaging.data.patients import NO_GROUPS, find_groups, normalise_id
-from imaging.data.tables import column_key
+from imaging.data.tables import MISSING, column_key
 from imaging.errors import UserError, some
 
 _NUMBER = r"(id|no|nr|num|number|code|name)?"
@@ -142,9 +143,10 @@ def _header(option: str, name: str | None, headers: list[str]) -> str | None:
 
 
 def _one_spelling(cells: list[str]) -> list[str]:
-    """Return the cells with the first spelling of each, whatever its letter case and spaces."""
-    first: dict[str, str] = {}
-    return [first.setdefault("".join(cell.casefold().split()), cell) for cell in cells]
+    """Return the cells with the first spelling of each, whatever its letter case and spaces. NA is blank."""
+    first = dict.fromkeys(MISSING, "")
+    keys = ["".join(unicodedata.normalize("NFKC", cell).casefold().split()) for cell in cells]
+    return [first.setdefault(key, cell) for key, cell in zip(keys, cells, strict=True)]
 
 
 def _controls(arms: list[str], given: str | None) -> list[str]:

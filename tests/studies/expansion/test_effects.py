@@ -121,6 +121,7 @@ def test_the_control_is_found_only_where_it_is_evident():
         return getattr(design, "control", design)
 
     assert found("FSH", "Negative control", "positive control") == "Negative control"
+    assert find_design(table(["ctrl", "N/A", "a"], 1, 1), Choices()).treatments == ["ctrl", "", "a"]
     assert found("vehicle", "EGF") == "vehicle"
     assert found("0 ng", "10 ng", control="0NG") == "0 ng"
     assert "Name it with --control" in found("0 ng", "10 ng")
