@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def outcome_evaluate(
     flags, mean = loaded.flags(rows.values), held_out.probabilities[BEST].mean()
     common = Counter(flag for row in flags for flag in row).most_common(10)
     notes += [*rows.cohort.notes.values(), *(f"{counted(count, 'row')}: {flag}." for flag, count in common)]
-    metrics = {
+    metrics: dict[str, Any] = {
         "outcome": loaded.outcome,
         "best": loaded.best,
         "test": scores,
@@ -117,7 +118,7 @@ def _without_training_rows(rows: Rows, model: OutcomeModel, run: Path, policy: s
     if rows.fingerprint in model.summary["fingerprints"]:
         raise UserError(f"{path} is the table that the model was trained on. Quote the report of that run.")
     ids = json.loads((run / PATIENTS_FILE).read_bytes()) if (run / PATIENTS_FILE).is_file() else []
-    shared = np.isin(rows.ids, ids).any(1) & (policy != "distinct")
+    shared = np.isin(rows.ids, [] if policy == "distinct" else ids).sum(1) > 0
     if cases := Cases.read(run, len(model.inputs)):
         kinds = distinct_rows(np.vstack([rows.values, cases.values]))[1]
         own, trained = 2 * kinds[: len(rows.y)], 2 * kinds[len(rows.y) :] + cases.y

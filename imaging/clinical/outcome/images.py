@@ -13,6 +13,7 @@ from imaging.data.tables import Row, column_key
 from imaging.errors import UserError, some
 
 PREFIX = "image "
+AREAS = ["area_um2", "area_px"]  # the first that is filled is used
 
 
 def image_table(settings: ImageSettings) -> Path:
@@ -31,7 +32,7 @@ def join_images(cohort: Cohort, settings: ImageSettings) -> tuple[Cohort, list[s
     names = (
         [images.header(name) for name in names]
         or [name for name in headers if name.startswith("p_")]
-        or [name for name in ("area_um2", "area_px") if name in headers][:1]
+        or [name for name in AREAS if name in headers][:1]
     )
     if not names:
         raise UserError(f"{images.table.path} has no p_ or area column. Name those to use in images.columns.")

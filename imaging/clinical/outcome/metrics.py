@@ -33,7 +33,7 @@ def score(held_out: HeldOut, threshold: float | None, by: dict[str, list[str]]) 
                 "auc": auc_estimate(jackknife, y == 1, chance),
                 "brier": jackknife.mean((chance - y) ** 2, UNIT),
                 "log_loss": jackknife.mean(-np.log(np.where(y, chance, 1 - chance).clip(1e-15)), POSITIVE),
-                **slope_and_intercept(y, chance, groups, cross_validated=jackknife.folds.any()),
+                **slope_and_intercept(y, chance, groups, cross_validated=bool(jackknife.folds.any())),
                 "at_threshold": threshold_metrics(jackknife, y == 1, chance >= cut),
                 "at_half": threshold_metrics(jackknife, y == 1, chance >= 0.5),
                 "calibration_bins": calibration_bins(y, chance, jackknife, equal_counts=False),

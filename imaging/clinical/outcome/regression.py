@@ -61,7 +61,7 @@ def odds_ratios(inputs: list[Input], values: np.ndarray, y: np.ndarray, groups: 
         ]
 
     rows: list[dict[str, Any]] = []
-    columns = []
+    columns: list[np.ndarray] = []
     for each, column in zip(inputs, values.T, strict=True):
         if terms := _terms(each, column):
             columns += terms.values()

@@ -17,7 +17,7 @@ from imaging.clinical.outcome.model import Predictor
 from imaging.clinical.outcome.settings import OutcomeSettings
 
 UNCALIBRATED = np.array([0.0, 1.0]), np.zeros((2, 2))
-REFERENCE = {"knots": [1], "C": [10.0]}  # a logistic model with next to no bias
+REFERENCE: Grid = {"knots": [1], "C": [10.0]}  # a logistic model with next to no bias
 
 
 @dataclass

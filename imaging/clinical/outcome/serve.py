@@ -84,7 +84,9 @@ def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
         # Or a web page could reach this one by pointing its own name at 127.0.0.1.
         if local and not _is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             abort(400, "Open this page as localhost.")
-        found = {"errors": {}} | (answer(model, request.form) if request.method == "POST" else {})
+        found: dict[str, Any] = {"errors": {}}
+        if request.method == "POST":
+            found |= answer(model, request.form)
         nonce = secrets.token_hex(16)
         given = {"model": model, "typed": request.form, "limit": LIMIT, "options": options, "nonce": nonce}
         headers = HEADERS | {"Content-Security-Policy": POLICY.format(nonce)}

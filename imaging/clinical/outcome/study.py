@@ -191,7 +191,7 @@ def _sides(
         test, _ = usable_rows(other, names, theirs, settings)
         if not theirs.columns:
             group_equal_rows(test, names, settings)
-        shared = np.isin(rows.ids, test.ids[test.ids != ""]).any(1)
+        shared = np.isin(rows.ids, test.ids[test.ids != ""]).sum(1) > 0
         if other.table.path.read_bytes() == cohort.table.path.read_bytes():
             raise UserError(f"{choice.table} is the training table. To hold out a part of it, use test.rows.")
     else:
