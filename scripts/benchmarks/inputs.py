@@ -59,7 +59,7 @@ def copies(table: Path, folder: Path, count: int) -> Path:
 def videos(folder: Path, count: int) -> Path:
     """Time-lapse videos of 120 hours in 480 frames, with the hour burnt in."""
     folder.mkdir()
-    embryo = np.asarray(draw_embryo("5", np.random.default_rng(0), 500))
+    embryo = np.asarray(draw_embryo(5, np.random.default_rng(0), 500))
     for number in range(count):
         video = cv2.VideoWriter(
             str(folder / f"{number}.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (500, 500)

@@ -28,29 +28,35 @@ from imaging.training.learner import Learner, Validation
 from imaging.transforms.geometry import as_images
 
 PROBE_VIEWS, PROBE_EPOCHS = 2, 8  # augmented views and L-BFGS epochs of a head that is fitted first
-NOVELTY_IMAGES = 1000  # enough to know what is typical
 
 
 def make_learner(data: Crops, memo: Memo) -> Learner:
     """Return the learner for a frozen or a fine-tuned backbone, as the settings say."""
     if data.settings.model.frozen:
         return HeadFitter(data, memo)
-    return (HeadFirstTuner if data.settings.trainer.head_first and not data.settings.network else FineTuner)(
-        data, memo
-    )
+    if data.settings.trainer.head_first and not data.settings.network:
+        return HeadFirstTuner(data, memo)
+    return FineTuner(data, memo)
+
+
+def _evenly(indices: np.ndarray, most: int) -> np.ndarray:
+    return indices[np.linspace(0, len(indices) - 1, min(most, len(indices))).round().astype(int)]
 
 
 class FineTuner(Learner):
     """Trains the whole network, then calibrates it on the validation images."""
 
     data: Crops
+    novelty_images = 120  # at most, to learn what is typical. Each costs a pass through the network
 
     def finish(self, network: Any, train: np.ndarray, validations: list[Validation]) -> ModelSpec:
-        typical = train[:: 1 + len(train) // NOVELTY_IMAGES]
-        # The validation splits' networks too, since they score a sweep's trials. The stored one comes last.
-        for each in [*(each for each, _ in validations if each is not network), network]:
-            features = self.features(each, typical)
-            self.device.place(each).fit_novelty(features)
+        typical = _evenly(train, self.novelty_images)
+        features = self.features(network, typical)
+        self.device.place(network).fit_novelty(features)
+        for other, _ in validations:
+            if other is not network:  # it is not stored, but it scores a sweep's trials
+                own = self.features(other, _evenly(train, self.novelty_images // 3))
+                self.device.place(other).fit_novelty(own)
         predict = self.device.predicting(lambda pair: pair[0].head(self.features(*pair)).cpu().numpy())
         logits, val = (
             np.concatenate([*map(predict, validations)]),
@@ -62,7 +68,7 @@ class FineTuner(Learner):
         median, high = np.percentile(network.novelty(features).cpu().numpy(), [50, 95])
         limit = float(max(median + 3 * (high - median), 2 * median, 1e-6))
         # Oocytes and zygotes are smooth. A model that trains on them must not take them for empty wells.
-        smooth = np.percentile(self.placement(typical)[0].numpy(), 5)
+        smooth = np.percentile(self.placement(train)[0].numpy(), 5)
         limits = {
             "distance_limit": limit,
             "texture_limit": float(np.clip(0.6 * smooth, 1e-6, EMBRYO_TEXTURE)),
@@ -121,6 +127,8 @@ class FineTuner(Learner):
 
 class HeadFitter(FineTuner):
     """Trains only the head. A frozen backbone learns nothing, so folds and trials share its features."""
+
+    novelty_images = 1000
 
     @cached_property
     def _key(self) -> object:
