@@ -152,7 +152,7 @@ def _method_section(ratings: Ratings, comparisons: list[Comparison]) -> Section:
         ]
     if pairs := [(each.name, pair) for each in comparisons for pair in each.pairs]:
         rows = [
-            [name, pair.first, pair.second, len(pair.rows), *_pair_cells(pair, bool(graded))]
+            [name, pair.first, pair.second, str(len(pair.rows)), *_pair_cells(pair, bool(graded))]
             for name, pair in pairs[:MAX_PAIR_ROWS]
         ]
         if graded:

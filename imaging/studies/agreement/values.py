@@ -69,8 +69,8 @@ def parse_values(
         problems = list(_number_problems(texts, places, typed_numbers))
         true = set(map(_key, coding.cells("not_missing", method)))
         problems += [
-            f"{places[np.argmax(values == code)]}: {code:g} is far from the other ratings, like a code for "
-            f"unknown, and {(values == code).sum()} of the ratings have it. If it is one, add "
+            f"{places[values.tolist().index(code)]}: {code:g} is far from the other ratings, like a code "
+            f"for unknown, and {(values == code).sum()} of the ratings have it. If it is one, add "
             f"--missing={code:g}, or --missing '{method}={code:g}' for this method alone. If it is a true "
             f"rating, add --not-missing={code:g}."
             for code in find_missing_codes(values)
