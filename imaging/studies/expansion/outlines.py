@@ -182,10 +182,13 @@ def _from_objects(found: Instances, path: Path, refusal: UserError | None) -> Ou
         )
     if not separate:
         return None
-    if len(_nested(found.objects, path)) < len(found.objects):
-        if refusal and len(set(found.names)) > 1:
+    if inner := [each for _, *parts in _nested(found.objects, path) for each in parts]:
+        if len(set(found.names)) > 1 and refusal:
             raise UserError(f"{refusal} If one is the zona, name it with --zona.")
-        return None
+        raise UserError(
+            f"{path} has outlines on top of each other, as at x={inner[0].left}, y={inner[0].top}. "
+            "Keep one for each complex, or name the inner one 'zona'."
+        )
     mask = union(found.objects, found.shape)
     return Outlines(mask, mask_flags(mask), objects=_objects(found.objects, found.shape))
 
