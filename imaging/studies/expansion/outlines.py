@@ -182,7 +182,8 @@ def _from_objects(found: Instances, path: Path, refusal: UserError | None) -> Ou
         )
     if not separate:
         return None
-    if inner := [each for _, *parts in _nested(found.objects, path) for each in parts]:
+    kept = _without_specks(found.objects)  # such as a polygon from a stray click
+    if inner := [each for _, *parts in _nested(kept, path) for each in parts]:
         if len(set(found.names)) > 1 and refusal:
             raise UserError(f"{refusal} If one is the zona, name it with --zona.")
         raise UserError(
@@ -190,7 +191,7 @@ def _from_objects(found: Instances, path: Path, refusal: UserError | None) -> Ou
             "Keep one for each complex, or name the inner one 'zona'."
         )
     mask = union(found.objects, found.shape)
-    return Outlines(mask, mask_flags(mask), objects=_objects(found.objects, found.shape))
+    return Outlines(mask, mask_flags(mask), objects=_objects(kept, found.shape))
 
 
 def _from_structures(found: Instances, zona_names: Collection[str], path: Path) -> Outlines | None:

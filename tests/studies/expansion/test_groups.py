@@ -71,6 +71,7 @@ def test_group_masks_give_each_complex_or_else_the_dish(tmp_path):
     growth = np.array([1.6, 1.1, 1.5, 1.2, 1.3, 1.4])
     before, after = labels(CENTRES, RADII), labels((CENTRES * np.exp(2j) + 12)[::-1], (RADII * growth)[::-1])
     turned = labels(SQUARE, RADII[:4]), labels(SQUARE * np.exp(0.7j), (RADII * growth)[:4])
+    turned[1][:2, :2] = 9  # a speck
     plain = [(each > 0) * np.uint8(255) for each in (before, after)]
     single = labels([0], [20]), labels([0], [30])
     fused = labels(SQUARE, RADII[:4]), labels([0], [90])
