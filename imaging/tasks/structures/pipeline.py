@@ -55,15 +55,18 @@ class StructurePipeline(Pipeline):
             search = self._logits(images, frame, zoom=2)[1].maximum(interpolate(search, scale_factor=2))
         candidates, promising = regions._candidates(search)
         windows = regions._around(candidates, frame)
-        hulls = regions._central(self._logits(images, windows)[1]) & promising
+        extents = self._logits(images, windows)[1]
+        hulls = regions._central(extents) & promising
         areas, boxes = hulls.float().mean((2, 3)) * windows[..., 2] ** 2, regions._around(hulls, windows)
         chosen = areas.argmax(1, keepdim=True) == torch.arange(areas.shape[1], device=areas.device)
         box = (boxes * chosen[..., None].float()).sum(1, keepdim=True)
-        gaps = (_centres(boxes) - _centres(box)).square().sum(2).sqrt()
-        rival = (areas * (gaps > box[..., 2] / regions.MARGIN / 2)).amax(1) / areas.amax(1).clamp(min=1)
         # The first crop may have held only part of the object.
-        box = regions._around(regions._central(self._logits(images, box)[1]), box)
+        final = regions._central(self._logits(images, box)[1])
+        area, box = (final.float().mean((2, 3)) * box[..., 2] ** 2)[:, 0], regions._around(final, box)
         window = square(_centres(box), box[..., 2:3] * MARGIN / regions.MARGIN)
+        # By pixels, not by candidates: two objects that touch may have been one candidate.
+        elsewhere = (extents > 0) & promising & ~_within(windows, window, extents.shape[2])
+        rival = (elsewhere.float().mean((2, 3)) * windows[..., 2] ** 2).amax(1) / area.clamp(min=1)
         return window, rival, areas.amax(1, keepdim=True) >= (regions.SMALLEST * frame[..., 2]) ** 2
 
     def _logits(
@@ -87,6 +90,14 @@ class StructurePipeline(Pipeline):
 
 def _centres(windows: Tensor) -> Tensor:
     return windows[..., :2] + windows[..., 2:] / 2
+
+
+def _within(windows: Tensor, other: Tensor, size: int) -> Tensor:
+    """Return (batch, windows, size, size): which pixels of each crop lie in the one other window."""
+    steps = (torch.arange(size, device=windows.device) + 0.5) / size
+    places = windows[..., :2, None] + steps * windows[..., 2:, None] - other[..., :2, None]
+    inside = (places >= 0) & (places <= other[..., 2:, None])
+    return inside[:, :, 1, :, None] & inside[:, :, 0, None, :]
 
 
 def _flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
