@@ -21,15 +21,18 @@ from imaging.tasks.structures.geometry import elongation, hull, pieces
 
 IGNORED = 255  # in a reference's label image
 PIECE_KEY = "small_piece_"  # and a name, in `calibration`: a small piece's share of the crop, in training
-# As shares of such a piece: less than the first is a speck, and less than the second in all is no structure.
+SHOWN_KEY = "shown_"  # and a name: the share of the training objects that had it
+# As shares of a small piece: less than the first is a speck, and less than the second in all is no structure.
 SPECK, TRACE = 0.05, 0.25
 WHOLE = "whole object"  # no structure has this name, since theirs have no spaces
 ZONA_NAMES = ("zona", "zona_pellucida", "zp")
 NO_OBJECT, SEVERAL, LONG = "no object found", "more than one object", "unusually long"
+LACKING = "lacks a usual structure"
 FLAG_MEANINGS = {
     NO_OBJECT: "The model found no structure, so the areas are blank.",
     SEVERAL: "Only the largest object was outlined.",
     LONG: "The object is longer for its width than any in training. It may be two that touch.",
+    LACKING: "A structure that every training object had was not found. The outline may be of only a part.",
     CUT: "Part of the object may lie outside the image, so its measures may be too small.",
 }
 
@@ -135,6 +138,10 @@ class StructureDecoder(Decoder):
             flags = {
                 SEVERAL: outputs["rival"] > RIVAL_SHARE,
                 LONG: elongation(inside > 0) > calibration["elongation_limit"],
+                LACKING: any(
+                    calibration.get(SHOWN_KEY + name) == 1 and number not in inside
+                    for number, name in enumerate(names, 1)
+                ),
                 CUT: labels[[0, -1]].any() or labels[:, [0, -1]].any(),
             }
         raised = [flag for flag, holds in flags.items() if holds]

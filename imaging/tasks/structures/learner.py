@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from imaging.data.images import MAX_SIDE
 from imaging.data.splits import Partition
 from imaging.inference.spec import ModelSpec
 from imaging.tasks.structures.dataset import StructureFrame, StructureViews
-from imaging.tasks.structures.decode import PIECE_KEY
+from imaging.tasks.structures.decode import PIECE_KEY, SHOWN_KEY
 from imaging.training.callbacks import History
 from imaging.training.learner import FoldResult, Learner, Validation
 
@@ -40,9 +41,13 @@ class StructureLearner(Learner):
 
     def learn(self, partition: Partition, folder: Path, watch: Callable[[History], None]) -> FoldResult:
         frames = [self.data.prepared[index] for index in partition.train]
-        size = choose_size(frames, self.settings.model.size, self.settings.task.max_size)
+        least = self.settings.model.size
+        size, wanted = (choose_size(frames, least, most) for most in (self.settings.task.max_size, MAX_SIDE))
         if size != self.data.size:
-            log.info("Outlining at %d px, as chosen from the training masks", size)
+            why = f"the most that task.max_size allows; the masks ask for {wanted}"
+            log.info(
+                "Outlining at %d px, %s", size, why if wanted > size else "as chosen from the training masks"
+            )
         self.data.size = size
         return super().learn(partition, folder, watch)
 
@@ -57,4 +62,6 @@ class StructureLearner(Learner):
             # By area, so that specks in the masks do not set it.
             small = shares[shares.cumsum() >= 0.01 * shares.sum()]
             calibration[PIECE_KEY + name] = float(small[0]) if len(small) else 0.0
+            shown = [len(frame.pieces[number]) > 0 for frame in frames if any(map(len, frame.pieces))]
+            calibration[SHOWN_KEY + name] = float(np.mean(shown))
         return replace(self.spec, calibration=calibration)

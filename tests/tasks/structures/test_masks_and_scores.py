@@ -194,7 +194,7 @@ def perfect():
             return torch.cat([*(-(pixels - level).abs() for level in (220, 120, 20)), 170 - pixels], 1) / 10
 
     spec = spec_of("model.test_views=2")
-    spec.calibration = {"size": 128, "elongation_limit": 1.3, "small_piece_ooplasm": 0.3}
+    spec.calibration = {"size": 128, "elongation_limit": 1.3, "small_piece_ooplasm": 0.3, "shown_ooplasm": 1}
     return as_model(spec, spec.parts.pipeline([(spec, Levels())]), Device())
 
 
@@ -224,7 +224,9 @@ def test_flags(centres, flag, perfect):
 
 def test_a_trace_of_a_structure_is_not_reported(perfect):
     labels = oocyte((100, 100), (50, 50), 40, 36)
-    assert np.array_equal(np.unique(perfect.predict(photograph(labels)).labels[40:60, 40:60]), [1])
+    result = perfect.predict(photograph(labels))
+    assert np.unique(result.labels[40:60, 40:60]).tolist() == [1]
+    assert result.flags == ["lacks a usual structure"]
 
 
 def test_a_broken_zona_is_closed():
