@@ -84,4 +84,5 @@ class DiceCELoss(nn.Module):
 
 def pooled_dice(found: Tensor, true: Tensor) -> Tensor:
     """Return the channels' mean Dice of (batch, channels, height, width) maps, each over the whole batch."""
-    return soft_dice(*(maps.transpose(0, 1).flatten(2)[None] for maps in (found, true)))
+    found, true = (maps.transpose(0, 1).flatten(2)[None] for maps in (found, true))
+    return soft_dice(found, true)

@@ -34,7 +34,8 @@ class GeoJson:
         described = [feature.get("properties") or {} for feature in self._features]
         kinds = [each.get("objectType") or each.get("object_type") for each in described]
         detected = "detection" in kinds or "cell" in kinds
-        found, regions = [], []
+        found: list[Instance] = []
+        regions: list[Instance] = []
         for number, (feature, properties, kind) in enumerate(
             zip(self._features, described, kinds, strict=True), 1
         ):

@@ -197,7 +197,7 @@ class StructureDecoder(Decoder):
         )
 
     def difference(self, first: StructureSegmentation, second: StructureSegmentation) -> float:
-        either = np.count_nonzero(first.labels | second.labels)
+        either = int(np.count_nonzero(first.labels | second.labels))
         return np.count_nonzero(first.labels != second.labels) / max(either, 1)
 
     def describe(self) -> dict[str, Any]:

@@ -107,6 +107,21 @@ def test_test_masks_choose_nothing(edited, tmp_path):
     assert specs[0].calibration["size"] == 64
 
 
+@pytest.mark.parametrize(
+    "word", ["model.locate=false", "+transform._target_=torchvision.transforms.v2.RandomVerticalFlip"]
+)
+def test_an_empty_frame_and_ignored_pixels_train_in_colour(word, tmp_path):
+    data = write(tmp_path / "data", 16)
+    write_png(data.parent / "masks/embryo_0000.png", np.zeros((64, 64), np.uint8))
+    for path in sorted(data.parent.glob("masks/*"))[1:]:
+        write_png(path, cv2.circle(read_stored(path).values[0].copy(), (32, 32), 5, 255, -1))
+    run = imaging.train(
+        data, *BRIEF, word, "model.colour=true", "model.normalise=contrast", out=tmp_path / "run"
+    )
+    assert "labelled 255 are left out" in " ".join(metrics(run)["notes"])
+    assert list(metrics(run)["structures"]) == NAMES
+
+
 def test_check_counts_the_structures_and_names_one_that_no_mask_has(data):
     assert "zona in 24, te in 12" in imaging.check(data, *TINY)
     with pytest.raises(imaging.UserError, match="No mask shows 'debris'"):
