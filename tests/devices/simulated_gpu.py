@@ -74,6 +74,11 @@ def in_training_step():
     return any(frame.f_code.co_qualname == "_TrainingEpochLoop.advance" for frame in frames())
 
 
+def belongs_on_cpu():
+    """Sizing a new network, and tracing the ONNX graph that is stored with it, need no GPU."""
+    return any(frame.f_code.co_name in ("__init__", "weightless_graph") for frame in frames())
+
+
 def our_line():
     ours = (frame for frame in frames() if frame.f_globals.get("__name__", "").startswith("imaging."))
     return next((f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" for frame in ours), "a library")
@@ -83,7 +88,7 @@ class SimulatedGpu:
     """What the GPUs have done. Set `memory` to a number of bytes to limit them."""
 
     def __init__(self):
-        self.layers = Counter()  # convolutions with weights, by device; not those that size a new network
+        self.layers = Counter()  # convolutions with weights, by device; see `belongs_on_cpu`
         self.steps = Counter()  # backward passes in training steps, by device
         self.step_syncs = Counter()  # host synchronisations in training steps, by line
         self.dtypes = set()  # of those convolutions
@@ -158,8 +163,7 @@ class Rules(TorchFunctionMode):
         places = [place(tensor) for tensor in tensors]
         index = next((each for each in places if each is not None), None)
         if name == "conv2d" and isinstance(args[1], torch.nn.Parameter):
-            building = index is None and any(frame.f_code.co_name == "__init__" for frame in frames())
-            gpu.layers.update([] if building else [name_of(index)])
+            gpu.layers.update([] if index is None and belongs_on_cpu() else [name_of(index)])
         if name == "backward" and in_training_step():
             gpu.steps[name_of(index)] += 1
         if kwargs.get("device") is not None and name != "_parse_to":
