@@ -22,6 +22,7 @@ from imaging.errors import UserError, suggestion
 from imaging.files import PathLike
 from imaging.tasks.registry import get_task, installed_tasks
 
+DEFAULT_TASK = "blastocyst"  # as conf/config.yaml has it
 AUGMENTING = ("augment.", "transform.")
 Chosen = TypeVar("Chosen", bound=Schema)
 
@@ -35,8 +36,11 @@ def configure(
     """
     _register_task(overrides)
     settings = compose_settings(Settings, overrides, config_dir, config, validate=False)
+    several = isinstance(settings.columns.label, list) and len(settings.columns.label) > 1
     # The default recipe fits a head by L-BFGS, and its settings would not suit a user's network or optimiser.
     implied = {
+        # The default task's classes would claim any column of small numbers.
+        "task=flat": several and settings.task.name == DEFAULT_TASK,
         "model=resnet18": settings.network and settings.model.frozen,
         # A random backbone has no features to fit a head on, and all its layers must learn.
         "trainer=finetune": settings.trainer.head_first
@@ -57,6 +61,8 @@ def configure(
         and any(key.startswith(AUGMENTING) for key in given)
     ):
         settings.augment.views = settings.model.test_views + 2  # so that the augmentation has views to act on
+    if several:
+        settings.task.kind = get_task(settings.task.kind).several_targets or settings.task.kind
     settings.validate()
     return settings
 

@@ -38,6 +38,10 @@ class TaskSettings:
     positive: str | None = None
     critical: str | None = None
     ordinal: bool = False
+    balance: bool = False  # predict the class whose probability is highest for its prior
+    sensitivity: float | None = None  # wanted for the positive class; sets the threshold
+    specificity: float | None = None
+    aliases: dict[str, str] = field(default_factory=dict)  # a lab's own spellings of Gardner grades
     structures: Any = None  # the names of the mask values 1, 2…, or each name with its values or classes
     ignore: Any = None  # the mask values or classes that are neither trained on nor scored
     max_size: int = between(512, 32, 1024)  # the most that thin structures may raise model.size to
@@ -169,6 +173,7 @@ class Settings(Schema):
             "task.hierarchy",
             "task.grades",
             "task.meanings",
+            "task.aliases",
             "task.options",
             "loggers",
             "callbacks",

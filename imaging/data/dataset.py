@@ -18,6 +18,7 @@ from imaging.data.folder_dataset import (
 )
 from imaging.data.formats import IMAGE_SUFFIXES
 from imaging.data.images import image_info, resolve_pixel_size
+from imaging.data.kromp import read_kromp
 from imaging.data.options import Columns, DataOptions
 from imaging.data.samples import MASK_SUFFIXES, SPLIT_NAMES, Dataset, Sample, column_names
 from imaging.data.table_dataset import read_table_dataset
@@ -47,7 +48,9 @@ def read_dataset(source: Path, options: DataOptions = DEFAULT_OPTIONS) -> Datase
     """
     if not source.exists():
         raise UserError(f"{source} does not exist. Check the path.")
-    if not source.is_dir():
+    if published := read_kromp(source, options):
+        dataset = published
+    elif not source.is_dir():
         dataset = _read_file(source, options)
     elif options.images or any(column_names(value) for value in vars(options.columns).values()):
         raise UserError(f"{source} is a folder, but 'columns' and 'images' are for a table. Give the table.")

@@ -2,6 +2,7 @@
 
 Throughout, `truth` holds each image's class number, and `probabilities` has shape (images, classes). An
 image without a prediction has a row of NaN. It counts as wrong, and as equal probabilities for all classes.
+`predicted` holds the predicted class numbers, where a decision rule makes them other than the likeliest.
 """
 
 from functools import partial
@@ -31,10 +32,12 @@ def predicted_classes(probabilities: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(probabilities).any(1), NO_CLASS, probabilities.argmax(1))
 
 
-def as_scored(truth: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def as_scored(
+    truth: np.ndarray, probabilities: np.ndarray, predicted: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return one-hot labels, one-hot predictions and probabilities without NaN, each (images, classes)."""
     classes = np.arange(probabilities.shape[1])
-    is_predicted = predicted_classes(probabilities)[:, None] == classes
+    is_predicted = (predicted_classes(probabilities) if predicted is None else predicted)[:, None] == classes
     return truth[:, None] == classes, is_predicted, np.nan_to_num(probabilities, nan=1 / len(classes))
 
 
@@ -45,6 +48,7 @@ def level_metrics(
     units: np.ndarray,
     ordinal: bool,
     folds: np.ndarray | None = None,
+    predicted: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Return every metric of the level, as metrics.json holds them. What is undefined is NaN.
 
@@ -55,7 +59,7 @@ def level_metrics(
         folds: each image's fold, if cross-validated.
     """
     jackknife = Jackknife(units, folds)
-    is_true, is_predicted, p = as_scored(truth, probabilities)
+    is_true, is_predicted, p = as_scored(truth, probabilities, predicted)
     right, answered, present = (is_true & is_predicted).any(1), is_predicted.any(1), is_true.any(0)
     metrics = {
         "n": len(truth),
@@ -72,29 +76,38 @@ def level_metrics(
         "brier": jackknife.mean(((p - is_true) ** 2).sum(1) / 2, UNIT)
         if len(classes) == 2
         else jackknife.mean(((p - is_true) ** 2).sum(1), (0, 2)),
-        "calibration_error": calibration_error(p[answered].max(1), right[answered]),
+        "calibration_error": calibration_error(p[answered].max(1), (p.argmax(1) == truth)[answered]),
         "per_class": {
             name: {
                 "n": int(true.sum()),
-                "sensitivity": jackknife.proportion(predicted, true),
-                "specificity": jackknife.proportion(answered & ~predicted, ~true),
-                "ppv": jackknife.proportion(true, predicted),
-                "npv": jackknife.proportion(~true, answered & ~predicted),
+                "sensitivity": jackknife.proportion(called, true),
+                "specificity": jackknife.proportion(answered & ~called, ~true),
+                "ppv": jackknife.proportion(true, called),
+                "npv": jackknife.proportion(~true, answered & ~called),
                 "auc": auc_estimate(jackknife, true, scores, pooled=True),
             }
-            for name, true, predicted, scores in zip(classes, is_true.T, is_predicted.T, p.T, strict=True)
+            for name, true, called, scores in zip(classes, is_true.T, is_predicted.T, p.T, strict=True)
         },
         "confusion": is_true.T.astype(int) @ is_predicted,
     }
     if ordinal or len(classes) == 2:
         metrics["weighted_kappa"] = kappa(jackknife, is_true, is_predicted, quadratic=True)
+    if ordinal:
+        near = abs(truth[:, None] - np.arange(len(classes))) <= 1
+        metrics["within_one"] = jackknife.proportion((near & is_predicted).any(1))
+        metrics["within_one_baseline"] = no_interval(near.mean(0).max())
     if jackknife.folds.any():
         metrics["macro_auc_within_folds"] = auc_estimate(jackknife, is_true[:, present], p[:, present])
     return metrics
 
 
 def level_measures(
-    jackknife: Jackknife, truth: np.ndarray, probabilities: np.ndarray, ordinal: bool, positive: int | None
+    jackknife: Jackknife,
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    ordinal: bool,
+    positive: int | None,
+    predicted: np.ndarray | None = None,
 ) -> dict[str, Measure]:
     """Return the metrics by which runs are compared, under their keys in `level_metrics`.
 
@@ -102,7 +115,7 @@ def level_measures(
     """
     scored = truth != NO_CLASS
     own = Jackknife(jackknife.groups[scored])
-    is_true, is_predicted, p = as_scored(truth[scored], probabilities[scored])
+    is_true, is_predicted, p = (each[scored] for each in as_scored(truth, probabilities, predicted))
     right, present = (is_true & is_predicted).any(1), np.flatnonzero(is_true.any(0))
     aucs = [auc_replicates(own, is_true[:, k], p[:, k]) for k in present]
     recalls = _recalls(own, is_true, right)
@@ -137,12 +150,13 @@ def subgroup_measures(
     groups: np.ndarray,
     folds: np.ndarray | None = None,
     positive: int | None = None,
+    predicted: np.ndarray | None = None,
 ) -> Measures:
     """Return the level's measures for subgroups. `title` is its name, such as "2-class".
 
     Images whose `truth` is `NO_CLASS` are left out. `positive` is the class number for sensitivity.
     """
-    is_true, is_predicted, p = as_scored(truth, probabilities)
+    is_true, is_predicted, p = as_scored(truth, probabilities, predicted)
     right = (is_true & is_predicted).any(1)
 
     def score(name: str, chosen: np.ndarray) -> Estimate:

@@ -21,7 +21,9 @@ def _from_format_1(stored: Stored) -> Stored:
         "test_views": old["test_views"],
         "output": {"fill_holes": True}
         if segmenter
-        else classes | {"meanings": _format_1_meanings(stored["task"], classes), "unseen": []},
+        else classes
+        | {"meanings": _format_1_meanings(stored["task"], classes), "unseen": []}
+        | {"pooled": {}, "balance": False, "sensitivity": None, "specificity": None},
         "columns": {},
         "calibration": {} if segmenter else stored["calibration"] | {"texture_limit": 0.7},
         "training_images": seen,

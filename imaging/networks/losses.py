@@ -8,7 +8,8 @@ class HierarchicalLoss(nn.Module):
     """Cross-entropy at two levels of classes, on (batch, fine) logits and (batch,) labels.
 
     A label below `fine` is a fine class. The label `fine + k` says only that the image is of coarse class k,
-    so it teaches only that level.
+    so it teaches only that level. Labels may also be (batch, fine + coarse) floats: the share of graders who
+    gave each. A row of zeros teaches nothing.
 
     Args:
         membership: (fine, coarse), 1 where a fine class belongs to a coarse one.
@@ -29,13 +30,16 @@ class HierarchicalLoss(nn.Module):
         self.register_buffer("siblings", allowed @ (membership @ membership.T).float() > 0, persistent=False)
 
     def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Return the scalar mean loss of (batch, fine) logits and (batch,) labels."""
+        """Return the scalar mean loss of (batch, fine) logits and their labels."""
         log_p = logits.float().log_softmax(1)
-        fine, coarse = (
-            -log_p.masked_fill(~classes[labels], -torch.inf).logsumexp(1).mean()
-            for classes in (self.allowed, self.siblings)
-        )
-        fine = (1 - self.smoothing) * fine - self.smoothing * log_p.mean()
+        shares = labels if labels.ndim == 2 else torch.ones_like(log_p[:, :1])
+
+        def cross_entropy(classes: Tensor) -> Tensor:
+            admitted = classes if labels.ndim == 2 else classes[labels][:, None]
+            return -(shares * torch.where(admitted, log_p[:, None], -torch.inf).logsumexp(2)).sum(1).mean()
+
+        fine, coarse = cross_entropy(self.allowed), cross_entropy(self.siblings)
+        fine = (1 - self.smoothing) * fine - self.smoothing * (log_p * shares.sum(1, keepdim=True)).mean()
         return self.fine_weight * fine + self.coarse_weight * coarse
 
 

@@ -132,7 +132,7 @@ def write_results(
         else {}
     )
     sections = [*[subgroup_section(by, list(assessment.measures))] * bool(by), *sections]
-    notes = [*notes, *checked.notes(), *few_groups_notes(len(set(checked.groups[tested])))]
+    notes = [*notes, *assessment.notes, *checked.notes(), *few_groups_notes(len(set(checked.groups[tested])))]
     about = {"task": spec.task, "kind": spec.kind, **details}
     write_json(folder / "metrics.json", {**about, **assessment.metrics, "subgroups": by, "notes": notes})
     facts = {
@@ -176,6 +176,6 @@ def _subgroup_columns(checked: CheckedData, predictions: Predictions) -> dict[st
     carried = {
         header: [samples[index].columns[header] for index in tested]
         for header in samples[0].columns
-        if column_key(header) not in {"id", *checked.dataset.used_columns}
+        if column_key(header) not in {"id", *checked.dataset.used_columns, *checked.targets.label_columns}
     }
     return {"fold": [predictions.folds.get(index, "") for index in tested]} | carried

@@ -114,7 +114,7 @@ def _by_label(spec: ModelSpec, dataset: Dataset) -> dict[str, list[str]]:
         targets = spec.parts.targets(spec, dataset)
     except UserError:
         return {}  # the images have no labels
-    labels = _as_classes([targets.stratify_key(index, None) for index in range(len(dataset))])
+    labels = _as_classes([targets.label(index) for index in range(len(dataset))])
     return {"By label": labels} if set(labels) != {NONE} else {}
 
 

@@ -36,6 +36,7 @@ class Targets(ABC):
     """The labels or masks of a data set."""
 
     loss_name = "loss"
+    label_columns: Sequence[str] = ()  # the keys of those that it finds by itself; they are not subgroups
 
     def __init__(self, spec: ModelSpec, dataset: Dataset) -> None:
         self.spec, self.dataset, self.samples = spec, dataset, dataset.samples
@@ -64,6 +65,10 @@ class Targets(ABC):
     def stratify_key(self, index: int, target: Any) -> Any:
         """Return what splits should spread evenly: a class, or a float, which is cut at its terciles."""
         return target
+
+    def label(self, index: int) -> Any:
+        """Return the class or number that colours an image on `explain`'s map, as `Decoder.summary` does."""
+        return self.stratify_key(index, None)
 
     def conflict(self, index: int, other: int) -> bool:
         """Return whether one picture cannot have both of these targets."""
@@ -157,6 +162,7 @@ class Assessment:
     sections: list[Section] = field(default_factory=list)
     scores: list[Row] = field(default_factory=list)  # further columns for each image
     measures: Measures = field(default_factory=dict)  # for subgroups
+    notes: list[str] = field(default_factory=list)  # advice that follows from the scores
 
 
 class Report(ABC):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 ENTRY_POINTS = "imaging.tasks"
 BUILT_IN = {
     "classification": "imaging.tasks.classification:ClassificationTask",
+    "gardner": "imaging.tasks.gardner:GardnerTask",
+    "multi_target": "imaging.tasks.multi_target:MultiTargetTask",
     "segmentation": "imaging.tasks.segmentation:SegmentationTask",
     "structures": "imaging.tasks.structures:StructuresTask",
 }
@@ -57,6 +59,7 @@ class Task:
     model_kind: ClassVar[str] = "classification"  # the `model.kind` that it works with
     calibration: ClassVar[tuple[str, ...]] = ("distance_limit", "texture_limit")  # a model must store these
     settings: ClassVar[tuple[str, ...]] = ()  # the `task.*` and `loss.*` keys that it reads
+    several_targets: ClassVar[str | None] = None  # the kind that takes over if `columns.label` names several
 
     @staticmethod
     def rules(settings: "Settings") -> dict[str, object]:

@@ -6,22 +6,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imaging.data.images import to_grey
-from imaging.errors import UserError
-from imaging.evaluation.classification import NO_CLASS, level_metrics, predicted_classes, subgroup_measures
+from imaging.errors import UserError, some
+from imaging.evaluation.classification import NO_CLASS, level_metrics, subgroup_measures
 from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.pictures import Window, crop_resize
-from imaging.evaluation.report import Gallery, Grid, Section, with_count
+from imaging.evaluation.report import Gallery, Grid, Section, number, with_count
 from imaging.parallel import thread_map
 from imaging.tasks.classification.decode import Classification
+from imaging.tasks.classification.graders import beside_graders, graders_headline, graders_section
 from imaging.tasks.classification.hierarchy import Hierarchy
 from imaging.tasks.classification.metrics import class_numbers, varies
-from imaging.tasks.classification.report import PER_CLASS, chance_verdict, level_headline, level_section
-from imaging.tasks.classification.targets import Labels, unseen_note
+from imaging.tasks.classification.report import (
+    PER_CLASS,
+    chance_verdict,
+    level_headline,
+    level_section,
+    overlooked_classes,
+)
+from imaging.tasks.classification.targets import Labels, unseen_notes
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.protocols import Assessment, Report, Results
 
 WORST_SHOWN = 18
 SUSPECT_BELOW = 0.1
+REGRADE = "Have them graded again, blind."
+RECHECK = "Check them against their source. An outcome, such as a live birth, can be unlikely and still true."
 
 
 class Level(NamedTuple):
@@ -30,30 +39,48 @@ class Level(NamedTuple):
     names: list[str]
     truth: np.ndarray  # (images,) class numbers; `NO_CLASS` for an image with only a coarse label
     probabilities: np.ndarray  # (images, classes)
+    predicted: np.ndarray  # (images,) class numbers; `NO_CLASS` for an image without a prediction
 
 
-def scored_levels(classes: Hierarchy, labels: list[str], fine: np.ndarray) -> dict[str, Level]:
-    """Return the levels that the model predicts and the labels can score, from (images, fine) probabilities.
+def scored_levels(classes: Hierarchy, labels: list[str], results: list[Classification]) -> dict[str, Level]:
+    """Return the levels that the model predicts and the labels can score.
 
     A class that neither the training images nor the labels have is left out, unless it lies between ordered
     classes that they have.
     """
 
-    def level(names: list[str], seen: list[str], probabilities: np.ndarray, members: dict) -> Level:
+    fine = np.array([classes.in_order(result.probabilities) for result in results])
+
+    def level(key: str, seen: list[str], probabilities: np.ndarray, members: dict) -> Level:
+        names, calls = getattr(classes, key), [getattr(result, key) for result in results]
         kept = sorted({*map(names.index, seen), *class_numbers(labels, names, members)} - {NO_CLASS})
         kept = list(range(kept[0], kept[-1] + 1)) if classes.ordinal else kept
         names = [names[k] for k in kept]
-        return Level(names, class_numbers(labels, names, members), probabilities[:, kept])
+        truth, predicted = class_numbers(labels, names, members), class_numbers(calls, names, {})
+        return Level(names, truth, probabilities[:, kept], predicted)
 
     levels = {}
     if classes.predicted_coarse:
         coarse = fine @ classes.membership
-        levels["coarse"] = level(classes.coarse, classes.predicted_coarse, coarse, classes.members)
-    finer = level(classes.fine, classes.seen, fine, {})
+        levels["coarse"] = level("coarse", classes.predicted_coarse, coarse, classes.members)
+    finer = level("fine", classes.seen, fine, {})
     repeats = any(len(each.names) == len(finer.names) for each in levels.values())
     if (finer.truth != NO_CLASS).any() and not repeats:
         levels["fine"] = finer
     return levels
+
+
+def decision_rule(classes: Hierarchy) -> str:
+    """Return how a class is predicted from the probabilities, or "" if it is simply the likeliest."""
+    rules = []
+    if classes.wanted:
+        rules.append(
+            f"{classes.positive} is predicted from a threshold, set on validation images for a "
+            f"{classes.wanted[0]} of {classes.wanted[1]:g}"
+        )
+    if classes.balance:
+        rules.append("each probability is divided by its class's prior, and the highest is predicted")
+    return "; ".join(rules)
 
 
 class ClassificationReport(Report):
@@ -73,31 +100,36 @@ class ClassificationReport(Report):
                 for name, fine in classes.members.items()
             ),
             "Meaning of the classes": "; ".join(f"{name}: {text}" for name, text in classes.meanings.items()),
+            "Decision rule": decision_rule(classes),
         }
         return {name: text for name, text in facts.items() if text}
 
     def limits(self) -> list[str]:
-        return [unseen_note(self.classes)] if self.classes.unseen else []
+        return unseen_notes(self.classes)
 
     def assess(
         self, targets: Labels, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
     ) -> Assessment:
         classes, labels = self.classes, [targets.labels[index] for index in results]
         fine = np.array([classes.in_order(result.probabilities) for result in results.values()])
-        if not (levels := scored_levels(classes, labels, fine)):
+        if not (levels := scored_levels(classes, labels, list(results.values()))):
             raise UserError(
-                f"These images have only coarse labels. {unseen_note(classes)} Give them fine labels."
+                " ".join(["These images have only coarse labels.", *self.limits(), "Give them fine labels."])
             )
         assessment = Assessment({"positive": classes.positive, "hierarchy": classes.members}, [])
         for key, level in levels.items():
             self._add_level(assessment, key, level, groups, folds)
+        finest = list(levels)[-1]
+        self._add_decision_rule(assessment, results, assessment.metrics[finest])
+        self._add_graders(assessment, targets, list(results), levels[finest], groups, folds)
         if "coarse" in levels and (critical := np.array(labels) == classes.critical).any():
-            names, truth, probabilities = levels["coarse"]
-            missed = Jackknife(groups, folds).proportion(predicted_classes(probabilities) != truth, critical)
+            names, truth, _, predicted = levels["coarse"]
+            missed = Jackknife(groups, folds).proportion(predicted != truth, critical)
             assessment.metrics["critical_missed"] = missed
             title = f"Class {classes.critical} not predicted as {names[truth[critical][0]]}"
             assessment.headline.append((title, with_count(missed)))
-        predicted, allowed = predicted_classes(fine), classes.allowed(labels)
+        predicted = class_numbers([result.fine or "" for result in results.values()], classes.fine, {})
+        allowed = classes.allowed(labels)
         if missing := int((predicted == NO_CLASS).sum()):
             assessment.headline.append(
                 (NO_EMBRYO.capitalize(), f"{missing} of {len(labels)}, which count as wrong")
@@ -111,7 +143,8 @@ class ClassificationReport(Report):
             varies(levels[key].truth) and chance_verdict(assessment.metrics[key]) for key in levels
         )
         suspect = wrong & (p_label < SUSPECT_BELOW) & trusted
-        assessment.sections.append(self._worst_cases(results, labels, p_label, wrong, suspect))
+        advice = REGRADE if targets.are_grades else RECHECK
+        assessment.sections.append(self._worst_cases(results, labels, p_label, wrong, suspect, advice))
         assessment.scores = [
             {
                 "true_class": label,
@@ -128,7 +161,15 @@ class ClassificationReport(Report):
         classes, title, scored = self.classes, f"{len(level.names)}-class", level.truth != NO_CLASS
         truth, probabilities = level.truth[scored], level.probabilities[scored]
         own_folds = None if folds is None else folds[scored]
-        metrics = level_metrics(truth, probabilities, level.names, groups[scored], classes.ordinal, own_folds)
+        metrics = level_metrics(
+            truth,
+            probabilities,
+            level.names,
+            groups[scored],
+            classes.ordinal,
+            own_folds,
+            level.predicted[scored],
+        )
         positive = classes.positive if key == "coarse" and classes.positive in level.names else None
         if positive:
             metrics |= {name: metrics["per_class"][positive][name] for name in PER_CLASS}
@@ -140,13 +181,56 @@ class ClassificationReport(Report):
                     f"{title} results", metrics, truth, probabilities, groups[scored], classes.meanings
                 )
             )
-            number = level.names.index(positive) if positive else None
+            place = level.names.index(positive) if positive else None
             assessment.measures |= subgroup_measures(
-                title, level.truth, level.probabilities, groups, folds, number
+                title, level.truth, level.probabilities, groups, folds, place, level.predicted
             )
 
+    def _add_decision_rule(self, assessment: Assessment, results: Results, finest: dict[str, Any]) -> None:
+        classes = self.classes
+        if rule := decision_rule(classes):
+            assessment.metrics["decision_rule"] = rule
+        if thresholds := sorted({each.threshold for each in results.values()} - {None}):
+            assessment.metrics["thresholds"] = thresholds
+            span = " to ".join(dict.fromkeys(number(each) for each in (thresholds[0], thresholds[-1])))
+            title = "Threshold for a {} of {:g}".format(*classes.wanted or ())
+            assessment.headline.append((title, f"p of {classes.positive} from {span}"))
+        if not rule and (overlooked := overlooked_classes(finest)):
+            assessment.notes.append(
+                f"The model finds only {some(overlooked, 3)}. If rare classes matter as much as common ones, "
+                "train with task.balance=true: it finds more of them, at some cost in accuracy."
+            )
+
+    def _add_graders(
+        self,
+        assessment: Assessment,
+        targets: Labels,
+        indices: list[int],
+        level: Level,
+        groups: np.ndarray,
+        folds: np.ndarray | None,
+    ) -> None:
+        classes = self.classes
+        # All classes of the level, since a grader may have given one that no majority has.
+        names = classes.fine if set(level.names) <= set(classes.fine) else classes.coarse
+        votes = {
+            grader: class_numbers([labels[index] for index in indices], names, classes.members)
+            for grader, labels in targets.votes.items()
+        }
+        predicted = np.r_[class_numbers(level.names, names, {}), NO_CLASS][level.predicted]
+        if metrics := beside_graders(votes, predicted, classes.ordinal, groups, folds):
+            assessment.metrics["observers"] = metrics
+            assessment.headline += graders_headline(metrics)
+            assessment.sections.append(graders_section(metrics))
+
     def _worst_cases(
-        self, results: Results, labels: list[str], p_label: np.ndarray, wrong: np.ndarray, suspect: np.ndarray
+        self,
+        results: Results,
+        labels: list[str],
+        p_label: np.ndarray,
+        wrong: np.ndarray,
+        suspect: np.ndarray,
+        advice: str,
     ) -> Section:
         indices, pictures = list(results), []
         for place in sorted(np.flatnonzero(wrong), key=np.nan_to_num(p_label).__getitem__)[:WORST_SHOWN]:
@@ -159,35 +243,42 @@ class ClassificationReport(Report):
         if suspect.any():
             note += (
                 f" predictions.csv marks the {suspect.sum()} under {SUSPECT_BELOW} as suspect. "
-                "Have them graded again, blind. Changing labels to agree with the model inflates its scores."
+                f"{advice} Changing labels to agree with the model inflates its scores."
             )
         parts: list[Any] = [note, Gallery(pictures)] if pictures else ["No prediction was wrong."]
-        return Section("Worst cases" + ", and labels that look wrong" * bool(suspect.any()), parts)
+        return Section("Worst cases" + ", and labels to check" * bool(suspect.any()), parts)
 
     def overview(self, results: Results, shown: list[int]) -> list[Section]:
+        return [
+            Section("Predicted classes", [self.counts(list(results.values()))]),
+            self.gallery(results, shown),
+        ]
+
+    def counts(self, results: list[Classification]) -> Grid:
+        """Return a table of how often each class was predicted."""
         classes, rows = self.classes, []
         levels = {
             "coarse": classes.predicted_coarse,
             "fine": [name for name in classes.seen if name not in classes.coarse],
         }
         for level, names in levels.items():
-            counts = Counter(getattr(result, level) for result in results.values())
+            counts = Counter(getattr(result, level) for result in results)
             rows += [
                 [level.capitalize(), name, counts[name], classes.meanings.get(name, "")] for name in names
             ]
-        header = ["Level", "Class", "Images", "Meaning" if classes.meanings else ""]
+        return Grid(["Level", "Class", "Images", "Meaning" if classes.meanings else ""], rows)
+
+    def gallery(self, results: Results, shown: list[int]) -> Section:
+        """Return pictures of the images that are `shown`, with their predictions."""
         note = "Each image is shown as the network saw it. Check that the embryo fills the picture."
         pictures = list(thread_map(lambda index: self._picture(index, results[index]), shown))
-        return [
-            Section("Predicted classes", [Grid(header, rows)]),
-            Section(
-                "Images", [note, Gallery(pictures, flagged=[bool(results[index].flags) for index in shown])]
-            ),
-        ]
+        return Section(
+            "Images", [note, Gallery(pictures, flagged=[bool(results[each].flags) for each in shown])]
+        )
 
     def _picture(self, index: int, result: Classification, label: str = "") -> tuple[np.ndarray, str]:
         sample = self.samples[index]
         pixels = crop_resize(sample.read(), Window(*result.box), 224)
         pixels = pixels if self.spec.preprocessing.colour else to_grey(pixels)
-        prediction = f"predicted {result}" if result.fine else result
+        prediction = result if NO_EMBRYO in result.flags else f"predicted {result}"
         return pixels, f"{self.names[index]}\n{label}{prediction}\n{'; '.join(result.flags)}"

@@ -25,12 +25,24 @@ class Classification:
     probabilities: dict[str, float]  # of the classes of both levels that the model can predict
     box: list[int]  # left, top, width and height of what the network saw
     flags: list[str]
+    threshold: float | None = None  # the least probability at which the positive class is predicted, if set
+    _priors: np.ndarray | None = field(default=None, repr=False, compare=False)  # (fine,), with `balance`
     # The pipeline's (fine,) output, so that an export can be checked on any image.
     _output: np.ndarray = field(default_factory=lambda: np.array([np.nan]), repr=False, compare=False)
 
     def __str__(self) -> str:
         names = dict.fromkeys(filter(None, [self.fine, self.coarse]))
         return ", ".join(f"{name} (p {self.probabilities[name]:.2f})" for name in names) or "no prediction"
+
+
+def written_fine(cells: dict[str, str], merged: dict[str, float]) -> str:
+    """Return the fine class of a row of predictions.csv, whose cell is blank for one of the `merged` classes.
+
+    `merged` has their probabilities.
+    """
+    if cells["fine"] or not cells["coarse"] or cells["coarse"] in merged:
+        return cells["fine"] or cells["coarse"]
+    return max(merged, key=merged.__getitem__, default="")
 
 
 class ClassificationDecoder(Decoder):
@@ -46,27 +58,46 @@ class ClassificationDecoder(Decoder):
         return self.spec.output
 
     def decode(self, outputs: Outputs) -> Classification:
-        return self.classify(
-            outputs["fine"], np.rint(outputs["box"]).astype(int).tolist(), image_flags(outputs)
-        )
+        box = np.rint(outputs["box"]).astype(int).tolist()
+        threshold = float(outputs["threshold"]) if self.classes.wanted else None
+        return self.classify(outputs["fine"], box, image_flags(outputs), outputs.get("priors"), threshold)
 
-    def classify(self, fine: np.ndarray, box: list[int], flags: list[str]) -> Classification:
-        """Return the result for (fine,) probabilities. The coarse class comes from their sums."""
+    def classify(
+        self,
+        fine: np.ndarray,
+        box: list[int],
+        flags: list[str],
+        priors: np.ndarray | None = None,
+        threshold: float | None = None,
+    ) -> Classification:
+        """Return the result for (fine,) probabilities. The coarse class comes from their sums.
+
+        With (fine,) `priors`, the class whose probability is highest for its prior is predicted. A
+        `threshold` on the positive class's probability decides between it and the others.
+        """
         if NO_EMBRYO in flags:
-            return Classification(None, None, {}, box, flags, fine)
-        classes, shares = self.classes, fine / fine.sum(dtype=float)
-        every = dict(
-            zip(
-                classes.fine + classes.coarse,
-                np.r_[shares, shares @ classes.membership].tolist(),
-                strict=True,
-            )
-        )
-        best = max(classes.seen, key=every.__getitem__)
-        coarse = max(classes.predicted_coarse, key=every.__getitem__, default=None)
+            return Classification(None, None, {}, box, flags, _output=fine)
+        classes = self.classes
+
+        def by_name(values: np.ndarray) -> dict[str, float]:
+            both = np.r_[values, values @ classes.membership].tolist()
+            return dict(zip(classes.labels, both, strict=True))
+
+        every = merit = by_name(fine / fine.sum(dtype=float))
+        if priors is not None:
+            merit = {name: every[name] / prior for name, prior in by_name(priors).items()}
+        fine_choices, coarse_choices = classes.seen, classes.predicted_coarse
+        if threshold is not None:
+            called = every[str(classes.positive)] >= threshold
+            coarse_choices = [name for name in coarse_choices if (name == classes.positive) == called]
+            fine_choices = [
+                name for each in coarse_choices for name in classes.members[each] if name in fine_choices
+            ]
+        best = max(fine_choices, key=merit.__getitem__)
+        coarse = max(coarse_choices, key=merit.__getitem__, default=None)
         probabilities = {name: every[name] for name in classes.seen + classes.predicted_coarse}
         uncertain = [UNCERTAIN] * (every[coarse or best] < UNCERTAIN_BELOW)
-        return Classification(best, coarse, probabilities, box, flags + uncertain, fine)
+        return Classification(best, coarse, probabilities, box, flags + uncertain, threshold, priors, fine)
 
     def columns(self, result: Classification | None) -> Row:
         # Merged and unseen classes keep their columns, blank, so that scripts find them.
@@ -78,14 +109,19 @@ class ClassificationDecoder(Decoder):
             **{
                 f"p_{name}": probabilities.get(name) for name in [*classes.merged, *unmerged, *classes.coarse]
             },
+            **({"threshold": result and result.threshold} if classes.wanted else {}),
             "box": result and " ".join(map(str, result.box)),
         }
 
     def parse(self, cells: dict[str, str], flags: list[str]) -> Classification:
-        written = {name: cells[column_key(f"p_{name}")] for name in self.classes.fine + self.classes.coarse}
+        written = {name: cells[column_key(f"p_{name}")] for name in self.classes.labels}
         probabilities = {name: float(cell) for name, cell in written.items() if cell}
         coarse, box = cells["coarse"] or None, list(map(int, cells["box"].split()))
-        return Classification(cells["fine"] or coarse, coarse, probabilities, box, flags)
+        fine = written_fine(
+            cells, {name: probabilities.get(name, 0) for name in self.classes.merged.values()}
+        )
+        threshold = float(cells["threshold"]) if self.classes.wanted and probabilities else None
+        return Classification(fine or None, coarse, probabilities, box, flags, threshold)
 
     def difference(self, first: Classification, second: Classification) -> float:
         gaps = first._output - second._output
@@ -96,7 +132,7 @@ class ClassificationDecoder(Decoder):
             return None
         fine = np.mean([self.classes.in_order(result.probabilities) for result in used], 0)
         common = set.intersection(*(set(result.flags) for result in used)) - {UNCERTAIN}
-        return self.classify(fine, [], sorted(common))
+        return self.classify(fine, [], sorted(common), used[0]._priors, used[0].threshold)
 
     def order(self) -> Order | str:
         classes, scores = self.classes, self.classes.class_scores

@@ -9,6 +9,7 @@ from imaging.data.tables import Row, column_key
 from imaging.evaluation.classification import NO_CLASS, as_scored, level_measures, majority_baseline
 from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.scorecard import Scorecard
+from imaging.tasks.classification.decode import written_fine
 from imaging.tasks.classification.report import chance_verdict
 
 
@@ -38,7 +39,13 @@ def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) ->
     for level in levels:
         classes, ordinal = names[level], len(names[level]) > 2 and "weighted_kappa" in metrics[level]
         k = classes.index(positive) if positive and level == "coarse" else None
-        measures = level_measures(jackknife, truth[level], p[level], ordinal, k)
+        predicted = None
+        if metrics.get("decision_rule"):
+            calls = [
+                row["coarse"] if level == "coarse" else _fine_call(row, classes, members) for row in rows
+            ]
+            predicted = class_numbers(calls, classes, {})
+        measures = level_measures(jackknife, truth[level], p[level], ordinal, k, predicted)
         for key, measure in measures.items():
             measure.title = f"{len(classes)}-class {measure.title}"
             card.measures[f"{level}.{key}"] = measure
@@ -61,6 +68,11 @@ def scorecard(metrics: dict[str, Any], rows: list[Row], jackknife: Jackknife) ->
         if ordinal:
             card.ranking = ("expected class", scores @ np.arange(len(classes)))
     return card
+
+
+def _fine_call(row: Row, classes: list[str], members: dict[str, list[str]]) -> str:
+    p = dict(zip(classes, _probabilities(row, classes), strict=True))
+    return written_fine(row.cells, {name: p[name] for name in classes if name in members})
 
 
 def _probabilities(row: Row, classes: list[str]) -> list[float]:

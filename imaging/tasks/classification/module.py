@@ -25,8 +25,9 @@ class ClassificationModule(BaseModule):
     Args:
         network: Maps (batch, 3, size, size) normalised images to (batch, classes) logits.
         classes: `DataModule.classes`, or a list of class names.
-        loss: Takes logits and (batch,) class indices, as `nn.CrossEntropyLoss` does. The default is
-            cross-entropy that also learns from images with only a coarse label.
+        loss: Takes logits and (batch,) class indices, as `nn.CrossEntropyLoss` does; with several graders,
+            (batch, classes) shares of their labels.
+            The default is cross-entropy that also learns from images with only a coarse label.
         lr: The learning rate of AdamW.
         options: `optimizer` and `metrics`, as `BaseModule` takes them.
     """
@@ -49,7 +50,7 @@ class ClassificationModule(BaseModule):
         super().__init__(network, HierarchicalLoss(membership) if loss is None else loss, lr, **options)
         self.classes = classes
         self.register_buffer("membership", membership, persistent=False)
-        allowed = torch.from_numpy(classes.allowed(classes.fine + classes.coarse)).float()
+        allowed = torch.from_numpy(classes.allowed(classes.labels)).float()
         self.register_buffer("allowed", allowed, persistent=False)
 
     @classmethod
@@ -61,12 +62,15 @@ class ClassificationModule(BaseModule):
     def _step(self, side: str, images: Tensor, targets: Tensor) -> Tensor:
         # On a GPU, a label out of range ends in a device assertion. Reading it makes the host wait, so once.
         unchecked = side == "test" or not self.current_epoch
-        if unchecked and not isinstance(self.loss, HierarchicalLoss) and targets.max() >= len(self.classes):
-            raise UserError(COARSE_LABELS)
+        if not isinstance(self.loss, HierarchicalLoss):
+            fine, shares = len(self.classes), targets.ndim == 2
+            if unchecked and (targets[:, fine:].any() if shares else targets.max() >= fine):
+                raise UserError(COARSE_LABELS)
+            targets = targets[:, :fine] if shares else targets
         return super()._step(side, images, targets)
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        allowed = self.allowed[targets]
+        allowed = targets @ self.allowed[: targets.shape[1]] if targets.ndim == 2 else self.allowed[targets]
         scores = {"accuracy": allowed.gather(1, logits.argmax(1, keepdim=True)).mean()}
         if self.classes.predicted_coarse and not self.classes.is_flat:
             coarse = (logits.softmax(1) @ self.membership).argmax(1)

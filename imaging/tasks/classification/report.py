@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 OVERALL = {
     "accuracy": "Accuracy",
     "majority_baseline": "Majority baseline",
+    "within_one": "Within one class",
+    "within_one_baseline": "Within one class, by always predicting the same",
     "balanced_accuracy": "Balanced accuracy",
     "macro_auc": "Macro AUC",
     "macro_auc_within_folds": "Macro AUC within folds",
@@ -74,6 +76,19 @@ def chance_verdict(metrics: dict[str, Any]) -> str:
     return "" if clear else "not clearly better than chance"
 
 
+def overlooked_classes(metrics: dict[str, Any]) -> list[str]:
+    """Return a phrase for each rare class that is mostly missed, though its probabilities tell it apart."""
+    per_class = metrics["per_class"]
+    commonest = max(scores["n"] for scores in per_class.values())
+    return [
+        f"{found['count']} of {found['total']} images of class {name}"
+        for name, scores in per_class.items()
+        if (found := scores["sensitivity"])["value"] < 0.5
+        and scores["n"] < commonest / 2
+        and scores["auc"]["ci_low"] > 0.5
+    ]
+
+
 def level_section(
     title: str,
     metrics: dict[str, Any],
@@ -119,7 +134,7 @@ def level_section(
 def _figure(
     metrics: dict[str, Any], truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray
 ) -> "Figure":
-    is_true, is_predicted, scores = as_scored(truth, probabilities)
+    is_true, is_likeliest, scores = as_scored(truth, probabilities)
     figure, (confusion, roc, calibration) = new_figure(3)
     names = [literal(name) for name in metrics["classes"]]
     _draw_confusion(confusion, metrics["confusion"], names)
@@ -130,8 +145,8 @@ def _figure(
     if roc.lines:
         roc.legend(fontsize=8, frameon=False, loc="lower right")
     roc.set(title="ROC, each class against the rest", xlabel="1 − specificity", ylabel="Sensitivity")
-    answered = is_predicted.any(1)
-    right = (is_true & is_predicted).any(1)
+    answered = is_likeliest.any(1)
+    right = (is_true & is_likeliest).any(1)
     _draw_calibration(calibration, scores[answered].max(1), right[answered], groups[answered])
     for axis in (roc, calibration):
         axis.plot([0, 1], [0, 1], ":", color="grey")
@@ -147,7 +162,7 @@ def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, g
     axis.plot(stated, observed, "o")
     axis.set(
         title="Calibration, with 95% limits",
-        xlabel="Probability of the predicted class",
+        xlabel="Probability of the likeliest class",
         ylabel="Share correct",
     )
 

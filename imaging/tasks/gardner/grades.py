@@ -65,7 +65,7 @@ def spelling(text: str) -> str:
 
 
 def parse_part(part: str, text: str, aliases: Mapping[str, str]) -> str | None:
-    """Return the class in a cell of one of `CLASSES`: "" if it is not given, and None if it is not understood.
+    """Return the class in a cell of one of `CLASSES`: "" if there is none, and None if not understood.
 
     `aliases` maps a lab's own spellings to classes. One that gives another part's class is passed over.
     """
