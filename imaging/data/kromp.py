@@ -48,8 +48,8 @@ def read_kromp(source: Path, options: DataOptions) -> Dataset | None:
     dataset.headers = {key: key for key in dataset.samples[0].columns}
     dataset.notes.append(
         "This is the split of Kromp et al. (2023), and a name's prefix is taken for the patient. "
-        f"{len(set(map(_patient, shared)))} patients are on both sides, with {len(shared)} of the {len(test)} "
-        "test images, which may flatter every figure but those for new patients."
+        f"{len(set(map(_patient, shared)))} patients are on both sides, with {len(shared)} of the "
+        f"{len(test)} test images, which may flatter every figure but those for new patients."
     )
     return dataset
 

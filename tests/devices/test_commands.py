@@ -15,7 +15,7 @@ from lightning.pytorch.strategies import Strategy
 import imaging
 from imaging.cli.main import main
 from imaging.config import compose
-from imaging.data.synthetic import write_complexes, write_embryos, write_structures
+from imaging.data.synthetic import write_complexes, write_embryos, write_graded_embryos, write_structures
 from imaging.runs import demo
 
 SECOND = "cuda:1"
@@ -23,6 +23,7 @@ BRIEF = ["model.pretrained=false", "model.size=32", "trainer.epochs=1", f"traine
 MODELS = {
     "frozen": ["model.backbone=test_vit", "model.stage=-1", "augment.views=2", "trainer.val_rounds=1"],
     "fine-tuned": ["model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
+    "gardner": ["task=gardner", "model=resnet18", "model.backbone=test_resnet", "task.balance=true"],
     "segmenter": ["task=cumulus", "model.decoder=[16,8]", "augment.views=1"],
     "structures": ["task=structures", "model.backbone=test_resnet", "model.decoder=[8,8]", "augment.views=1"],
 }
@@ -35,7 +36,8 @@ def tables(tmp_path_factory):
     embryos = [write_embryos(folder / f"e{n}", count, n, size=64) for n, count in enumerate((40, 10))]
     complexes = [write_complexes(folder / f"c{n}", count, n) for n, count in enumerate((12, 2))]
     parts = [write_structures(folder / f"s{n}", count, n, 64, (2, 4)) for n, count in enumerate((16, 2))]
-    by_task = {"task=cumulus": complexes, "task=structures": parts}
+    grades = [write_graded_embryos(folder / f"g{n}", count, n, 64) for n, count in enumerate((24, 4))]
+    by_task = {"task=gardner": grades, "task=cumulus": complexes, "task=structures": parts}
     return {name: by_task.get(words[0], embryos) for name, words in MODELS.items()}
 
 
@@ -92,7 +94,7 @@ def test_an_ensemble_predicts_as_on_the_cpu_and_is_evaluated(name, trained, tabl
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["frozen", "fine-tuned"])
+@pytest.mark.parametrize("name", ["frozen", "fine-tuned", "gardner"])
 def test_explain(name, trained, tables, on_gpu, tmp_path):
     run = trained(name)[0]
     with on_gpu(SECOND):
