@@ -74,7 +74,7 @@ def trace(
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=[prefix + name for name in module(*(each[:1] for each in inputs.values()))],
-                dynamic_shapes=dynamic and (dynamic,),
+                dynamic_shapes=(dynamic,) if dynamic else None,
                 opset_version=OPSET,
                 optimize=False,
                 verbose=False,

@@ -111,7 +111,8 @@ def timm_backbone(
 
     With a `stage`, the network is cut off after it, and the `span` stages up to it are pooled.
     """
-    options = weights.options | ({"img_size": size} if weights_metadata(name).fixed_input_size else {})
+    sized: dict[str, Any] = {"img_size": size} if weights_metadata(name).fixed_input_size else {}
+    options = weights.options | sized
     with building(name, weights):
         backbone: Any = timm.create_model(name, pretrained=weights.has_weights, num_classes=0, **options)
     if stage is None:

@@ -63,7 +63,7 @@ def check_network(settings: Settings, device: Device) -> DeviceCheck:
         return loss.detach().cpu()
 
     def predict(on: Device) -> Tensor:
-        return on.predicting(lambda batch: network(batch.to(on.torch)).cpu())(images)
+        return on.predicting(network)(images.to(on.torch)).cpu()
 
     with device.training(), torch.enable_grad():
         training = count / _seconds(step)

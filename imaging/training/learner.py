@@ -104,7 +104,8 @@ class Learner:
         Validation images choose the epoch and the calibration, and the test images play no part. `watch`
         sees the epochs of the first validation split.
         """
-        rows, kept_epochs = [], []
+        rows: list[dict[str, Any]] = []
+        kept_epochs: list[int] = []
 
         def train(name: int | str, val: np.ndarray, epochs: int) -> Any:
             network, fit = self.prepare_fit(np.setdiff1d(partition.train, val), val)

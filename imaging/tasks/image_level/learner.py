@@ -57,11 +57,12 @@ class FineTuner(Learner):
             if other is not network:  # it is not stored, but it scores a sweep's trials
                 own = self.features(other, _evenly(train, self.novelty_images // 3))
                 self.device.place(other).fit_novelty(own)
-        predict = self.device.predicting(lambda pair: pair[0].head(self.features(*pair)).cpu().numpy())
-        logits, val = (
-            np.concatenate([*map(predict, validations)]),
-            np.concatenate([val for _, val in validations]),
-        )
+
+        def logits_of(validation: Validation) -> np.ndarray:
+            return validation[0].head(self.features(*validation)).cpu().numpy()
+
+        logits = np.concatenate([*map(self.device.predicting(logits_of), validations)])
+        val = np.concatenate([val for _, val in validations])
         pipeline: Any = self.spec.parts.pipeline
         calibration = pipeline.calibrate(self.spec, logits, self.data.encoded[val], self.data.groups[val])
         # Far enough beyond the training images that an ordinary embryo from another microscope is inside.
