@@ -42,6 +42,8 @@ class TaskSettings:
     sensitivity: float | None = None  # wanted for the positive class; sets the threshold
     specificity: float | None = None
     aliases: dict[str, str] = field(default_factory=dict)  # a lab's own spellings of Gardner grades
+    use_size: bool = True  # whether a regression model is told the size of the crop
+    not_missing: list[float] = field(default_factory=list)  # true values that look like codes for unknown
     structures: Any = None  # the names of the mask values 1, 2…, or each name with its values or classes
     ignore: Any = None  # the mask values or classes that are neither trained on nor scored
     max_size: int = between(512, 32, 1024)  # the most that thin structures may raise model.size to

@@ -43,7 +43,10 @@ class Model:
         if not MIN_SIDE <= min(pixels.shape[:2]) <= max(pixels.shape[:2]) <= MAX_SIDE:
             raise UserError(f"Each side must have {MIN_SIDE} to {MAX_SIDE:,} pixels, not {pixels.shape[:2]}.")
         result = self.predict_images([pixels])[0]
-        result.flags += [] if isinstance(image, np.ndarray) else image_info(Path(image)).flags
+        if not isinstance(image, np.ndarray):
+            info = image_info(Path(image))
+            result = self.spec.parts.decoder(self.spec).at_scale(result, info.um_per_px)
+            result.flags += info.flags
         return result
 
     def predict_images(self, images: list[np.ndarray]) -> list[Any]:

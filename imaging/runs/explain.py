@@ -68,7 +68,9 @@ def explain(
         result = decoder.decode(
             by_image(pipeline.from_features(own, pipeline.cropper.cell_texture(crops), boxes))[0]
         )
-        return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), result
+        return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), decoder.at_scale(
+            result, samples[index].um_per_px
+        )
 
     def picture(index: int) -> np.ndarray:
         crops, _ = crop(index)

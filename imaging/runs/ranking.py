@@ -53,7 +53,11 @@ class Ranking:
                 if embryos := [
                     each for images in self.cohorts.embryos[patient] for each in self._embryos(images)
                 ]:
-                    self.patients[patient] = _ranked(embryos, self.order.near_tie)
+                    self.patients[patient] = embryos
+            gap = self.order.near_tie
+            results = [each.result for embryos in self.patients.values() for each in embryos]
+            self.near_tie = float(np.median([*map(gap, results)] or [0])) if callable(gap) else gap
+            self.patients = {name: _ranked(each, self.near_tie) for name, each in self.patients.items()}
 
     def _embryos(self, images: list[int]) -> list[Embryo]:
         """Return the embryo that these images show, or each embryo of a frame that holds several."""
@@ -119,7 +123,7 @@ class Ranking:
             return [Section(TITLE, [f"There is nothing to put in order. {why}{self.cohorts.note}"])]
         text = (
             f"Within each '{column}', embryos are ranked by {self.order.by}, highest first. "
-            f"≈ marks a near tie: a score within {self.order.near_tie:.2g} of the one before or after. "
+            f"≈ marks a near tie: a score within {self.near_tie:.2g} of the one before or after. "
             f"{self.cohorts.note}"
         )
         ranked = {index for embryos in self.patients.values() for each in embryos for index in each.indices}
@@ -150,8 +154,7 @@ class Ranking:
 
     def _entries(self, patient: str, names: list[str]) -> list[list[str]]:
         """Return each embryo's rank, score, name, standing by the labels, and flags."""
-        assert isinstance(self.order, Order)
-        embryos, digits = self.patients[patient], max(0, 1 - int(np.log10(self.order.near_tie or 1)))
+        embryos, digits = self.patients[patient], max(0, 1 - int(np.log10(self.near_tie or 1)))
         truth = self.truth.get(patient, np.full((len(embryos), 2), np.nan))
         standing, known = np.full(len(embryos), "", object), np.isfinite(truth[:, 0])
         if known.any() and not (best := best_embryos(truth[known])).all():

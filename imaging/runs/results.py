@@ -47,6 +47,7 @@ class Predictions:
             if isinstance(result, UserError):
                 self.unreadable[index] = result
             else:
+                result = self.decoder.at_scale(result, sample.um_per_px)
                 result.flags += image_info(sample.path).flags
                 self.results[index] = self.decoder.save(
                     result, sample, self._names[index], self.folder, self.rois

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -29,7 +29,7 @@ class Order:
     """How a model ranks a patient's embryos."""
 
     by: str  # what the score is, such as "the probability of good"
-    near_tie: float  # scores closer than this are marked as a near tie
+    near_tie: float | Callable[[Any], float]  # the largest gap that is a near tie; it may depend on a result
 
 
 class Targets(ABC):
@@ -119,6 +119,10 @@ class Decoder(ABC):
     @abstractmethod
     def difference(self, first: Any, second: Any) -> float:
         """Return how far two results for one image differ. An export must stay within 0.001."""
+
+    def at_scale(self, result: Any, um_per_px: float | None) -> Any:
+        """Return a result from `decode` for its image's pixel size, if the prediction depends on that."""
+        return result
 
     def save(self, result: Any, sample: Sample, name: str, folder: Path, rois: bool) -> Any:
         """Write a result's large parts into the folder under `name`, and return what is kept in memory."""

@@ -21,6 +21,7 @@ BUILT_IN = {
     "classification": "imaging.tasks.classification:ClassificationTask",
     "gardner": "imaging.tasks.gardner:GardnerTask",
     "multi_target": "imaging.tasks.multi_target:MultiTargetTask",
+    "regression": "imaging.tasks.regression:RegressionTask",
     "segmentation": "imaging.tasks.segmentation:SegmentationTask",
     "structures": "imaging.tasks.structures:StructuresTask",
 }

@@ -68,6 +68,9 @@ class Learner:
                 layer.eval()  # a frozen layer's statistics must not drift
         return network
 
+    def begin(self, train: np.ndarray) -> None:
+        """Measure what all fits of a partition share, on its training images."""
+
     def prepare_fit(self, train: np.ndarray, val: np.ndarray) -> tuple[Any, Fit]:
         """Return a new network, and the fit that trains it on the images of these indices."""
         network = deepcopy(self.initial)
@@ -82,8 +85,7 @@ class Learner:
         module = self.spec.parts.module.from_settings(network, self.spec, settings)
         module.optimizer = partial(configure_optimizers, settings)
         if settings.loss_fn:
-            del module.loss  # a module's place cannot take a plain function
-            module.loss = instantiate(settings.loss_fn, "loss_fn")
+            module.replace_loss(instantiate(settings.loss_fn, "loss_fn"))
         if settings.loss.l2:  # a prior, so its pull fades as the data grows
             module.penalty = partial(l2_penalty, module, settings.loss.l2 / images)
         loader = partial(self.data.loader, device=device.kind, whole=settings.full_batch)
@@ -122,6 +124,7 @@ class Learner:
         options = self.settings.trainer
         # Training seeds torch's generators, which must not change the caller's random numbers.
         with clear_errors(self.settings, self.device), self.device.keeping_random_state():
+            self.begin(partition.train)
             validations = [
                 (train(number, val, options.epochs), val)
                 for number, val in enumerate(partition.validations, 1)

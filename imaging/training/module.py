@@ -45,6 +45,11 @@ class BaseModule(LightningModule):
         """Return the module that `train` and `cv` use. They set its optimiser."""
         raise NotImplementedError
 
+    def replace_loss(self, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """Train with the user's `loss_fn`."""
+        del self.loss  # a module's place cannot take a plain function
+        self.loss = loss
+
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """Return scalars to log, each a mean over the batch, without reading a value from the device.
 

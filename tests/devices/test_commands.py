@@ -24,6 +24,7 @@ MODELS = {
     "frozen": ["model.backbone=test_vit", "model.stage=-1", "augment.views=2", "trainer.val_rounds=1"],
     "fine-tuned": ["model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
     "gardner": ["task=gardner", "model=resnet18", "model.backbone=test_resnet", "task.balance=true"],
+    "regression": ["task=regression", "model=resnet18", "model.backbone=test_resnet"],
     "segmenter": ["task=cumulus", "model.decoder=[16,8]", "augment.views=1"],
     "structures": ["task=structures", "model.backbone=test_resnet", "model.decoder=[8,8]", "augment.views=1"],
 }
@@ -59,7 +60,7 @@ def command(*words):
 
 
 def numbers(table):
-    columns = [name for name in table[0] if name.startswith("p_") or name == "area_px"]
+    columns = [name for name in table[0] if name.startswith("p_") or name in ("area_px", "prediction")]
     return np.array([[float(row[name] or 0) for name in columns] for row in table])
 
 
@@ -94,7 +95,7 @@ def test_an_ensemble_predicts_as_on_the_cpu_and_is_evaluated(name, trained, tabl
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["frozen", "fine-tuned", "gardner"])
+@pytest.mark.parametrize("name", ["frozen", "fine-tuned", "gardner", "regression"])
 def test_explain(name, trained, tables, on_gpu, tmp_path):
     run = trained(name)[0]
     with on_gpu(SECOND):

@@ -49,6 +49,11 @@ class FineTuner(Learner):
     data: Crops
     novelty_images = 120  # at most, to learn what is typical. Each costs a pass through the network
 
+    def begin(self, train: np.ndarray) -> None:
+        boxes = self.placement(np.arange(len(self.data.groups)))[1].numpy()
+        self.data.encoded, scaling = self.data.targets.encode_for(train, boxes)
+        self.spec = replace(self.spec, calibration=scaling)
+
     def finish(self, network: Any, train: np.ndarray, validations: list[Validation]) -> ModelSpec:
         typical = _evenly(train, self.novelty_images)
         features = self.features(network, typical)
@@ -74,7 +79,7 @@ class FineTuner(Learner):
             "distance_limit": limit,
             "texture_limit": float(np.clip(0.6 * smooth, 1e-6, EMBRYO_TEXTURE)),
         }
-        return replace(self.spec, calibration=calibration | limits)
+        return replace(self.spec, calibration=self.spec.calibration | calibration | limits)
 
     def predict(self, spec: ModelSpec, network: Any, indices: np.ndarray) -> Iterator[Any]:
         if not len(indices):
@@ -224,6 +229,7 @@ class HeadFirstTuner(FineTuner):
         return probe
 
     def prepare_fit(self, train: np.ndarray, val: np.ndarray) -> tuple[Any, Fit]:
+        self._probe.data.encoded = self.data.encoded
         probed, head_fit = self._probe.prepare_fit(train, val[:0])
         probed.head.eval()  # L-BFGS cannot take dropout
         head_fit.solve(PROBE_EPOCHS)

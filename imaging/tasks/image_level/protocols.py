@@ -23,6 +23,13 @@ class ImageTargets(Targets):
     def encode(self) -> np.ndarray:
         """Return what the loss takes, shape (images, …), as int64 or float32."""
 
+    def encode_for(self, train: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+        """Return what the loss takes where these images train, and numbers for the model's `calibration`.
+
+        `boxes` has every image's crop, shape (images, 4).
+        """
+        return self.encode(), {}
+
     def read(self, index: int, pixels: np.ndarray) -> Any:
         return None
 
