@@ -26,6 +26,9 @@ from .runs.save import save_model as save_model
 from .studies.agreement.study import agreement as agreement
 from .studies.comparison.compare import compare as compare
 from .studies.expansion.study import expansion as expansion
+from .studies.labelling.embed import embed as embed
+from .studies.labelling.server import label as label
+from .studies.labelling.session import grading_session as grading_session
 from .studies.timelapse.frames import frames as frames
 from .tasks.classification.module import ClassificationModule as ClassificationModule
 from .tasks.segmentation.module import SegmentationModule as SegmentationModule

@@ -19,7 +19,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         )
         for key, text in positionals.items():
             parser.add_argument(key, metavar=key.upper(), help=text)
-        if name not in ("cache", "check", "doctor", "export", "outcome serve"):
+        if name not in ("cache", "check", "doctor", "export", "label", "outcome serve"):
             parser.add_argument(
                 "--out", metavar="DIR", help="a new or empty folder (default: a new one in runs/)"
             )
@@ -30,6 +30,23 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         "action", nargs="?", choices=["clear"]
     )
     add("demo", "train, evaluate, export and predict both tasks on drawn images")
+
+    embed = add("embed", "features of unlabelled images, with a map, copies, outliers and a first 50")
+    label = add("label", "grade images by keyboard on a local page")
+    for parser in embed, label:
+        parser.add_argument(
+            "rest", nargs="+", metavar="INPUT", help="an image, a folder or a table; or a key=value setting"
+        )
+        parser.add_argument("--model", help="use this model's features (default: the recipe's backbone)")
+        parser.add_argument("--config-dir", metavar="DIR", help="a folder of your own config groups")
+    label.add_argument("--out", default="labels.csv", metavar="TABLE", help="(default: labels.csv)")
+    label.add_argument("--classes", metavar="A,B,C", help="(default: those of the task)")
+    label.add_argument("--grader", metavar="NAME", help="your name, if several people grade")
+    label.add_argument("--suggest", action="store_true", help="show the model's guess, and record it")
+    label.add_argument(
+        "--random-share", type=float, metavar="SHARE", help="of images drawn at random (default: 0.2)"
+    )
+    label.add_argument("--port", type=int, default=0, help="(default: any free one)")
 
     def add_settings(parser: argparse.ArgumentParser, example: str) -> None:
         parser.add_argument("rest", nargs="*", metavar="key=value", help=f"settings, such as {example}")
@@ -159,6 +176,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
             commands[name].add_argument(option, metavar=metavar, help=text, default=argparse.SUPPRESS, **more)
 
     applying, reading = "evaluate predict explain expansion", "check train cv evaluate predict explain"
+    applying, reading = f"{applying} embed label", f"{reading} embed label"
     add_to(f"{applying} doctor", "--device", "NAME", "auto (default), cpu, cuda, cuda:N or mps")
     add_to(
         f"{applying} export check train cv",

@@ -22,7 +22,8 @@ def _call(name: str, options: dict[str, Any]) -> Any:
         rest, options["columns"] = [word for word in rest if word not in words], dict(map(_column, words))
     if options.pop("cfg", None):
         return _print_settings(name, rest, options)
-    first = [options.pop(key) for key in ("model", "data") if rest and key in options]
+    positional = () if name in ("embed", "label") else ("model", "data")
+    first = [options.pop(key) for key in positional if rest and key in options]
     return getattr(imaging, name.replace(" ", "_"))(*first, *rest, **options)
 
 

@@ -23,6 +23,7 @@ from imaging.inference.opening import open_model
 from imaging.inference.spec import ModelSpec
 from imaging.runs.check import CheckedData, already_seen, read_all
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.random_share import lead_with_random_share
 from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
 from imaging.tasks.protocols import Assessment
@@ -119,6 +120,7 @@ def write_results(
             assessment, checked.targets, checked.groups, None if folds is None else _folds(checked)
         )
         assessment.sections += ranking.sections(report.names, assessment.metrics.get("ranking"))
+    notes = [*lead_with_random_share(assessment, report, checked, results, folds), *notes]
     scores = assessment.scores or [{}] * len(results)
     predictions.write(
         {

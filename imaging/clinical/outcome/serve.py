@@ -1,33 +1,21 @@
 """`imaging outcome serve`: a stored model as a counselling calculator. It keeps nothing that is typed."""
 
-import ipaddress
 import logging
 import secrets
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from imaging.clinical.extra import require
 from imaging.clinical.outcome.form import answer, options
 from imaging.clinical.outcome.model import LIMIT, OutcomeModel
 from imaging.clinical.outcome.store import load_model
-from imaging.errors import UserError
 from imaging.files import PathLike
+from imaging.loopback import HEADERS, POLICY, is_addressed_here, is_loopback, listen
 
 if TYPE_CHECKING:
     from flask import Flask
 
 log = logging.getLogger(__name__)
-HEADERS = {
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
-POLICY = (
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{}'; connect-src 'self'; "
-    "form-action 'self'; frame-ancestors 'none'"
-)
 MAX_REQUEST_BYTES = 100_000
 
 
@@ -39,35 +27,20 @@ def outcome_serve(model: PathLike, host: str = "127.0.0.1", port: int = 8000) ->
         host: The address to listen on. By default only this computer can reach the page.
         port: 0 takes any free one.
     """
-    app = calculator(load_model(model), local=_is_loopback(host))
+    app = calculator(load_model(model), local=is_loopback(host))
     from werkzeug.serving import WSGIRequestHandler, make_server
 
     class Unlogged(WSGIRequestHandler):
         def log(self, *_: Any) -> None:
             pass
 
-    try:  # bound here, because werkzeug would end the process
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, OverflowError) as error:
-        raise UserError(
-            f"Cannot listen on {host}, port {port} ({error}). Choose another --port or --host."
-        ) from None
-    with listener:
+    with listen(host, port, "--port or --host") as listener:  # werkzeug would end the process on an error
         port = listener.getsockname()[1]
         server = make_server(host, port, app, threaded=True, request_handler=Unlogged, fd=listener.fileno())
-        if not _is_loopback(host):
+        if not is_loopback(host):
             log.warning("Other computers can reach this page, with no password and no encryption.")
         log.info("Calculator: http://%s:%d/ (Ctrl+C stops it)", f"[{host}]" if ":" in host else host, port)
         server.serve_forever()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
@@ -81,8 +54,7 @@ def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
 
     @app.route("/", methods=["GET", "POST"])
     def page() -> tuple[str, int, dict[str, str]]:
-        # Or a web page could reach this one by pointing its own name at 127.0.0.1.
-        if local and not _is_loopback(urlsplit(f"//{request.host}").hostname or ""):
+        if local and not is_addressed_here(request.host):
             abort(400, "Open this page as localhost.")
         found: dict[str, Any] = {"errors": {}}
         if request.method == "POST":

@@ -23,7 +23,9 @@ from imaging.data.tables import (
     whole_number_text,
 )
 from imaging.errors import UserError
+from imaging.runs.random_share import selection_warnings
 from imaging.studies.agreement.values import Coding, parse_values
+from imaging.tasks.gardner.grades import parse_grade
 
 UNNAMED_METHOD = "value"
 MAX_GRADES = 11  # whole numbers on a scale up to this long are grades
@@ -82,9 +84,14 @@ def read_ratings(path: Path, coding: Coding | None = None, group: str | None = N
     groups: dict[str, int] = {}
     columns, sentence = list[str](), ""
     if not (entries := list(_wide_entries(path, problems, warnings))):
-        table = read_table(path, ["id", "observer", "value", *named])
-        entries = list(_tidy_entries(table))
-        groups, columns, sentence = _read_groups(table, [entry.id for entry in entries], group, problems)
+        if table := _graders_table(path, named):
+            entries, ids = list(_grader_entries(table)), [row["image"] for row in table.rows]
+            warnings += selection_warnings([row.cells for row in table.rows])
+        else:
+            table = read_table(path, ["id", "observer", "value", *named])
+            entries = list(_tidy_entries(table))
+            ids = [entry.id for entry in entries]
+        groups, columns, sentence = _read_groups(table, ids, group, problems)
     elif named:
         problems.append(f"{path} has no place for groups. For --group, save it with one row for each rating.")
     problems += _label_problems(entries)
@@ -152,6 +159,29 @@ def _tidy_entries(table: Table) -> Iterator[_Entry]:
             row["value"],
             table.where(row),
         )
+
+
+def _graders_table(path: Path, named: list[str]) -> Table | None:
+    """Return the table if it has `image` and `label_<observer>` columns, as `imaging label` writes."""
+    try:
+        table = read_table(path, ["image", *named])
+    except UserError:
+        return None
+    graded = any(key.startswith("label_") for key in table.headers)
+    return table if graded and "observer" not in table.headers else None
+
+
+def _grader_entries(table: Table) -> Iterator[_Entry]:
+    """Each part of Gardner grades is a method of its own."""
+    cells = [
+        (row, key) for row in table.rows for key in table.headers if key.startswith("label_") and row[key]
+    ]
+    grades = {row[key]: parse_grade(row[key], {}) for row, key in cells}
+    gardner = all(grades.values()) and any(grade and grade.icm for grade in grades.values())
+    for row, key in cells:
+        grade = grades[row[key]]
+        for method, text in (grade._asdict() if gardner and grade else {"label": row[key]}).items():
+            yield _Entry(method, row["image"], key.removeprefix("label_"), "1", text, table.where(row))
 
 
 def _wide_entries(path: Path, problems: list[str], warnings: list[str]) -> Iterator[_Entry]:

@@ -1,0 +1,76 @@
+"""Scores the random share of a table from `imaging label`. Images that a model chose are no fair test."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from imaging.evaluation.report import counted
+
+if TYPE_CHECKING:
+    from imaging.runs.check import CheckedData
+    from imaging.tasks.protocols import Assessment, Report, Results
+
+SELECTION, SUGGESTED, ENTRY = "selection", "suggested", "entry"  # columns
+RANDOM, CHOSEN, ALL = "random", "chosen", "all"
+LEAST_IMAGES = 5
+Cells = Sequence[Mapping[str, str]]
+
+
+def lead_with_random_share(
+    assessment: "Assessment",
+    report: "Report",
+    checked: "CheckedData",
+    results: "Results",
+    folds: np.ndarray | None,
+) -> list[str]:
+    """If a model chose some of the images, put the others' scores in the headline, and return notes."""
+    tested, rows = np.array(list(results)), [checked.dataset[index].cells for index in results]
+    fair, chosen = _marked(rows, RANDOM), _marked(rows, CHOSEN).sum()
+    notes = _suggestion_warnings(rows)
+    if not chosen:
+        return notes
+    unfair = f"A model chose {chosen} of the {len(rows)} images for labelling, so they are no fair test."
+    biased = [(f"All images, biased: {name}", value) for name, value in assessment.headline]
+    if fair.sum() < LEAST_IMAGES:
+        assessment.headline = biased
+        return [f"{unfair} Too few were drawn at random to score ({fair.sum()}). Label more.", *notes]
+    share = report.assess(
+        checked.targets,
+        {index: results[index] for index in tested[fair].tolist()},
+        checked.groups[tested[fair]],
+        None if folds is None else folds[fair],
+    )
+    assessment.metrics["random_share"] = {"images": int(fair.sum()), **share.metrics}
+    assessment.headline = [(f"Random share: {name}", value) for name, value in share.headline] + biased[:1]
+    return [
+        f"{unfair} Report the figures of the random share, {counted(len(tested[fair]), 'image')}. "
+        "The report's other tables and figures are of all images.",
+        *notes,
+    ]
+
+
+def selection_warnings(rows: Cells) -> list[str]:
+    """Return what may bias the agreement between the graders of these rows."""
+    chosen = _marked(rows, CHOSEN).sum()
+    warning = (
+        f"A model chose {chosen} of the {len(rows)} images, and favours hard ones. For agreement on ordinary "
+        f"images, keep the rows whose {SELECTION} is '{RANDOM}'."
+    )
+    return [warning] * bool(chosen) + _suggestion_warnings(rows)
+
+
+def _marked(rows: Cells, mark: str) -> np.ndarray:
+    marks = np.array([row.get(SELECTION, "").casefold() for row in rows])
+    # In a clinic's own table, the column may say which embryo was chosen for transfer.
+    return (marks == mark) & (ENTRY in rows[0] or RANDOM in marks)
+
+
+def _suggestion_warnings(rows: Cells) -> list[str]:
+    count = sum(
+        any(cell for key, cell in row.items() if key.partition("_")[0] == SUGGESTED)
+        for row in rows
+        if SELECTION in row
+    )
+    warning = f"Images graded beside a model's suggestion: {count}. Their labels may lean towards it."
+    return [warning] * bool(count)

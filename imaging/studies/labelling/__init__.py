@@ -1,0 +1,1 @@
+"""From unlabelled images to a table of labels: `embed` and `label`."""
