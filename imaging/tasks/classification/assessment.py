@@ -30,7 +30,7 @@ from imaging.tasks.protocols import Assessment, Report, Results
 WORST_SHOWN = 18
 SUSPECT_BELOW = 0.1
 REGRADE = "Have them graded again, blind."
-RECHECK = "Check them against their source. An outcome, such as a live birth, can be unlikely and still true."
+RECHECK = "Check them against their source, but a label can be unlikely and still true."
 
 
 class Level(NamedTuple):

@@ -150,6 +150,8 @@ class Labels(ImageTargets):
 
     def notes(self) -> list[str]:
         notes = self.grader_notes()
+        if self.classes.grades and self.dataset.has("grade") and not self.dataset.has("label"):
+            notes.append("The grades are sorted into classes. To predict the grade itself, use task=gardner.")
         if self.classes.merged:
             notes.append(f"Classes {some(self.classes.merged, 9)} are merged: they had only coarse labels.")
         unseen = self.classes.unseen

@@ -46,7 +46,13 @@ class GardnerReport(MultiTargetReport):
             }
             if early:
                 title = f"accuracy, with the {early} predicted as early counted wrong"
-                whole.headline.append((self.named(part, title), with_count(strict)))
+                own = [
+                    k
+                    for k, (name, _) in enumerate(whole.headline, 1)
+                    if name.startswith(self.named(part, ""))
+                ]
+                place = max(own, default=len(whole.headline))
+                whole.headline.insert(place, (self.named(part, title), with_count(strict)))
         add_benchmark(whole, [self.samples[index] for index in results], truth, found, groups)
         return whole
 

@@ -9,7 +9,6 @@ from imaging.tasks.classification.graders import grader_columns
 from imaging.tasks.gardner.grades import (
     CLASSES,
     STAGE_WORDS,
-    TITLES,
     UNKNOWN,
     Grade,
     parse_grade,
@@ -113,7 +112,7 @@ def _not_understood(samples: list[Sample], key: str, header: str, part: str) -> 
     """One message for all such cells of a column."""
     counts = Counter(sample[key] for sample in samples)
     listed = some((f"'{text[:40]}' ({count})" for text, count in counts.most_common()), 8)
-    expected = f"{EXPECTED[part]} for {TITLES[part]}" if part else "a Gardner grade such as 4AB, 4A? or 2"
+    expected = EXPECTED.get(part, "a Gardner grade such as 4AB, 4A? or 2")
     return (
         f"{samples[0].where}: '{samples[0][key][:40]}' in '{header}' is not {expected}. "
         f"Not understood: {listed}. Correct them, or say what they mean: +task.aliases.EB=4 for a stage, "

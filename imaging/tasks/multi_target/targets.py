@@ -55,8 +55,9 @@ class LabelsByTarget(ImageTargets):
         """Return, for each target, a data set that has its labels alone."""
         names, chosen = list(self.spec.output.targets), self.dataset.targets
         keys = {_name(key): key for key in chosen or self.dataset.headers}
-        if len(chosen) == len(names) and keys.keys().isdisjoint(names):  # the same targets, under other names
-            keys = dict(zip(names, chosen, strict=True))
+        if len(chosen) == len(names):  # columns of other names stand for the missing targets, in order
+            others = [key for name, key in keys.items() if name not in names]
+            keys |= zip([name for name in names if name not in keys], others, strict=False)
         if keys.keys().isdisjoint(names):
             raise UserError(
                 f"{self.dataset.source} has none of the columns {some(names, 12)}. "

@@ -71,7 +71,7 @@ def test_balance_changes_the_calls_but_not_the_probabilities():
     assert second["calibration_error"]["value"] == first["calibration_error"]["value"]
     assert "task.balance=true" in plain.notes[0] and not balanced.notes
     advice = plain.sections[-1].parts[0]
-    assert "live birth" in advice and "graded again" not in advice
+    assert "their source" in advice and "graded again" not in advice
 
 
 @pytest.mark.parametrize("measure", ["sensitivity", "specificity"])
