@@ -72,7 +72,10 @@ def chance_verdict(metrics: dict[str, Any]) -> str:
         return "not clearly better than chance: too few groups to tell"
     if auc > 0.5 and balanced <= 1 / present:
         return "the predicted classes are not clearly better than chance, though the probabilities are"
-    clear = balanced > 1 / present if np.isnan(auc) else auc > 0.5
+    # One outlier can stretch the interval of an AUC near 1 to below 0.5. Twice the margin in balanced
+    # accuracy settles that, without giving a model that guesses a second try.
+    plain = 2 * balanced - metrics["balanced_accuracy"]["value"] > 1 / present
+    clear = balanced > 1 / present if np.isnan(auc) else auc > 0.5 or plain
     return "" if clear else "not clearly better than chance"
 
 

@@ -11,6 +11,7 @@ from imaging.tasks.classification.graders import graders_headline
 from imaging.tasks.classification.report import chance_verdict
 from imaging.tasks.gardner.grades import EARLY, Grade
 from imaging.tasks.gardner.kromp import add_benchmark
+from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.multi_target.assessment import MultiTargetReport
 from imaging.tasks.multi_target.metrics import flatten
 from imaging.tasks.protocols import Assessment, Results
@@ -53,6 +54,10 @@ class GardnerReport(MultiTargetReport):
                 ]
                 place = max(own, default=len(whole.headline))
                 whole.headline.insert(place, (self.named(part, title), with_count(strict)))
+        if missing := found.count(Grade()):
+            whole.headline.append(
+                (NO_EMBRYO.capitalize(), f"{missing} of {len(found)}, which count as wrong")
+            )
         add_benchmark(whole, [self.samples[index] for index in results], truth, found, groups)
         return whole
 

@@ -21,6 +21,7 @@ from imaging.tasks.classification import assessment
 from imaging.tasks.classification.calibration import calibrate, fit_threshold, images_needed
 from imaging.tasks.classification.metrics import scorecard
 from imaging.tasks.classification.pipeline import Probabilities
+from imaging.tasks.classification.report import chance_verdict
 from imaging.tasks.classification.targets import Labels
 
 RNG = np.random.default_rng
@@ -114,6 +115,14 @@ def test_a_threshold_that_cannot_be_set_is_refused():
     assert "needs 19 validation images that are yes, and there are 5" in problem
     with pytest.raises(imaging.UserError, match=r"(?s)Give one.*under 1.*task\.positive"):
         imaging.configure("task=flat", "task.sensitivity=90", "task.specificity=0.9")
+
+
+def test_a_wide_interval_of_the_auc_does_not_make_a_good_model_a_guess():
+    def verdict(value, low):
+        scores = {"macro_auc": {"ci_low": 0.2}, "balanced_accuracy": {"value": value, "ci_low": low}}
+        return chance_verdict(scores | {"per_class": {"a": {"n": 50}, "b": {"n": 50}}})
+
+    assert (verdict(0.92, 0.85), verdict(0.62, 0.52)) == ("", "not clearly better than chance")
 
 
 def test_the_loss_takes_graders_shares_and_blanks():
