@@ -266,7 +266,8 @@ class ClassificationReport(Report):
             rows += [
                 [level.capitalize(), name, counts[name], classes.meanings.get(name, "")] for name in names
             ]
-        return Grid(["Level", "Class", "Images", "Meaning" if classes.meanings else ""], rows)
+        header, first = ["Level", "Class", "Images", "Meaning" if classes.meanings else ""], classes.is_flat
+        return Grid(header[first:], [row[first:] for row in rows])
 
     def gallery(self, results: Results, shown: list[int]) -> Section:
         """Return pictures of the images that are `shown`, with their predictions."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from imaging.data.dataset import Dataset, Sample
 from imaging.errors import UserError, some
@@ -53,7 +54,7 @@ def read_grades(dataset: Dataset, aliases: dict[str, str]) -> Reading:
     graders = grader_columns(dataset)
     reading = Reading(graders or _grade_columns(dataset))
     three = len(reading.columns) == 3 and not graders
-    written = []
+    written: list[list[Any]] = []  # each column's grades, or its parts
     for key, part in zip(reading.columns, CLASSES if three else [""] * len(reading.columns), strict=True):
         cells = [sample[key] for sample in dataset.samples]
         found = {
@@ -66,7 +67,7 @@ def read_grades(dataset: Dataset, aliases: dict[str, str]) -> Reading:
         if words and part in ("", "expansion"):
             read_as = some((f"{word} as expansion {stage}" for word, stage in words.items()), 12)
             reading.notes.append(f"Read {read_as}. If your lab means another, add +task.aliases.WORD=NUMBER.")
-    columns = [list(map(Grade._make, zip(*written, strict=True)))] if three else written
+    columns: list[list[Grade]] = [list(map(Grade._make, zip(*written, strict=True)))] if three else written
     for key, grades in zip(graders or ["label"], columns, strict=True):
         reading.grades[key] = [grade.defined() for grade in grades]
     if dropped := sum(grade != grade.defined() for grades in columns for grade in grades):

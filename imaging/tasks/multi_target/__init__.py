@@ -1,5 +1,7 @@
 """Several classification targets on one backbone. Each is handled by the parts of `tasks.classification`."""
 
+from typing import ClassVar
+
 from imaging.config.settings import Settings
 from imaging.tasks.classification import ClassificationTask
 from imaging.tasks.registry import Task, lazy
@@ -15,7 +17,7 @@ class MultiTargetTask(Task):
     scorecard = lazy(f"{__name__}.metrics:scorecard")
     pipeline = lazy(f"{__name__}.pipeline:MultiTargetPipeline")
     module = lazy(f"{__name__}.module:MultiTargetModule")
-    settings = ClassificationTask.settings
+    settings: ClassVar[tuple[str, ...]] = ClassificationTask.settings
 
     @staticmethod
     def rules(settings: Settings) -> dict[str, object]:

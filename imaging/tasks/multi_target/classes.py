@@ -16,7 +16,8 @@ class ClassesByTarget:
     targets: dict[str, Hierarchy]
 
     def __post_init__(self) -> None:
-        for name, classes in self.targets.items():
+        given: dict[str, Any] = self.targets
+        for name, classes in given.items():
             if isinstance(classes, dict):  # as model.json holds them
                 self.targets[name] = Hierarchy(
                     **{item.name: classes[item.name] for item in fields(Hierarchy)}

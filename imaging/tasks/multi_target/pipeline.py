@@ -35,7 +35,8 @@ class MultiTargetPipeline(ImageLevelPipeline):
     def calibrate(
         spec: ModelSpec, logits: np.ndarray, targets: np.ndarray, groups: np.ndarray
     ) -> dict[str, float]:
-        output, found = spec.output, {}
+        output = spec.output
+        found: dict[str, float] = {}
         for name, classes in output.targets.items():
             found |= owned(
                 name, calibrate(classes, logits[:, output.logits[name]], targets[:, output.shares[name]])
