@@ -3,6 +3,8 @@
 defaults:
   - override /task: cumulus
   - override /optim: adam
+task:
+  separate: false
 model:
   backbone: plain
   pretrained: false
@@ -12,13 +14,16 @@ model:
   test_views: 1
 optim:
   lr: 1e-3
+  backbone_lr_factor: 1
 loss:
   cross_entropy: 0
 augment:
   views: 1
+  blur: 0.05
 trainer:
   epochs: 200
   batch_size: 32
   keep: last
+  precision: auto
 split:
   folds: 10

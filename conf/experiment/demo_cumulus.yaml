@@ -4,7 +4,13 @@ defaults:
   - override /task: cumulus
 note: These figures come from synthetic images. They say nothing about accuracy on real ones.
 model:
+  backbone: resnet18
   pretrained: false
   size: 64
+optim:
+  lr: 3e-3
+  backbone_lr_factor: 1
 trainer:
   epochs: 14
+  batch_size: 8
+  precision: auto

@@ -4,3 +4,4 @@ defaults:
 task:
   name: cumulus
   kind: segmentation
+  separate: true

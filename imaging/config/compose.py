@@ -41,6 +41,8 @@ def configure(
     implied = {
         # The default task's classes would claim any column of small numbers.
         "task=flat": several and settings.task.name == DEFAULT_TASK,
+        # A network of one's own is expected to give a mask, and no centre map.
+        "task.separate=false": settings.network and settings.task.kind == "segmentation",
         "model=resnet18": settings.network and settings.model.frozen,
         # A random backbone has no features to fit a head on, and all its layers must learn.
         "trainer=finetune": settings.trainer.head_first

@@ -47,6 +47,7 @@ class TaskSettings:
     structures: Any = None  # the names of the mask values 1, 2…, or each name with its values or classes
     ignore: Any = None  # the mask values or classes that are neither trained on nor scored
     max_size: int = between(512, 32, 1024)  # the most that thin structures may raise model.size to
+    separate: bool = False  # a segmenter finds every object, not only the largest
     options: dict[str, Any] = field(default_factory=dict)  # of a task from another package
 
 
@@ -91,6 +92,9 @@ class AugmentSettings:
     blur: float = between(0.0, 0, 1)
     noise: float = between(0.0, 0, 1)
     bubbles: float = between(0.0, 0, 1)
+    neighbours: float = between(0.0, 0, 1)
+    oocytes: float = between(0.0, 0, 1)
+    sharpen: float = between(0.0, 0, 1)
 
 
 @dataclass
@@ -215,6 +219,11 @@ class Settings(Schema):
     def data_options(self) -> DataOptions:
         """How the data set is to be read."""
         return DataOptions(self.columns, self.images, self.channel, self.um_per_px)
+
+    @property
+    def separates(self) -> bool:
+        """Whether the segmenter tells objects apart, which takes a crop of each."""
+        return self.task.separate and self.model.locate
 
     @property
     def full_batch(self) -> bool:

@@ -63,6 +63,12 @@ def _unused(settings: Settings, method: str | None) -> Iterator[tuple[object, st
         "trainer.head_first",
         "unless a timm classifier is fine-tuned",
     )
+    yield not model.locate, "task.separate", "with model.locate=false"
+    yield (
+        not settings.separates,
+        "augment.neighbours augment.oocytes augment.sharpen",
+        "without task.separate",
+    )
     yield not segmenter, "model.decoder", "on a classifier"
     yield not plain, PLAIN_CNN, "unless model.backbone=plain"
     yield model.pooling != "centre", "model.stage model.span", "unless model.pooling=centre"

@@ -66,12 +66,16 @@ class TimmUnet:
 
     backbone: str
     decoder: list[int]
+    centres: bool = False  # the last output is a map of the objects' centres, from a head of its own
     kind: str = "timm_unet"
 
     def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
         """Return a network from (batch, 3, size, size) images to (batch, outputs, size, size) logits."""
-        from imaging.networks.unet import Segmenter, timm_unet
+        from imaging.networks.unet import Segmenter, SegmenterWithCentres, timm_unet
 
+        if self.centres:
+            unet = timm_unet(self.backbone, self.decoder, outputs - 1, weights)
+            return SegmenterWithCentres(unet, self.decoder[-1])
         return Segmenter(timm_unet(self.backbone, self.decoder, outputs, weights))
 
 

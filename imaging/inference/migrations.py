@@ -15,11 +15,12 @@ def _from_format_1(stored: Stored) -> Stored:
         (True, False): ("timm_unet", "backbone decoder"),
         (True, True): ("plain_unet", "decoder"),
     }[segmenter, old["backbone"] == "plain"]
+    added = {"centres": False} if kind == "timm_unet" else {}
     seen = stored.pop("training_spectra")
     return stored | {
-        "architecture": {"kind": kind} | {key: old[key] for key in keys.split()},
+        "architecture": {"kind": kind} | {key: old[key] for key in keys.split()} | added,
         "test_views": old["test_views"],
-        "output": {"fill_holes": True}
+        "output": {"fill_holes": True, "separate": False}
         if segmenter
         else classes
         | {"meanings": _format_1_meanings(stored["task"], classes), "unseen": []}

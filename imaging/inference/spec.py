@@ -51,7 +51,7 @@ class ModelSpec:
     @property
     def parts(self) -> type[Task]:
         """The classes that implement this model's task."""
-        return get_task(self.kind)
+        return get_task(self.kind).variant(self.output)
 
     @classmethod
     def of(cls, settings: Settings, output: Any) -> "ModelSpec":
@@ -61,7 +61,7 @@ class ModelSpec:
         architecture = (
             CustomNetwork(settings.network, dense)
             if settings.network
-            else _from_fields(ARCHITECTURES[kind], model | {"kind": kind})
+            else _from_fields(ARCHITECTURES[kind], model | {"kind": kind, "centres": settings.separates})
         )
         task, preprocessing = settings.task, _from_fields(Preprocessing, model)
         columns = {role: name for role, name in asdict(settings.columns).items() if name and role != "fold"}

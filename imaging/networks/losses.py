@@ -63,6 +63,16 @@ class DiceBCELoss(nn.Module):
         return self.dice_weight * (1 - dice) + self.bce_weight * bce
 
 
+def heatmap_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the loss of (batch, maps, height, width) logits against smooth maps from 0 to 1.
+
+    It is cross-entropy plus the Dice loss with squares, which unlike the plain one is least at the target.
+    """
+    found, smoothing = logits.float().sigmoid(), 0.003 * targets.shape[2] * targets.shape[3]
+    dice_loss = (found - targets).square().sum((2, 3)) / ((found**2 + targets**2).sum((2, 3)) + smoothing)
+    return dice_loss.mean() + nn.functional.binary_cross_entropy_with_logits(logits.float(), targets)
+
+
 def soft_dice(found: Tensor, true: Tensor, smoothing: float = 1) -> Tensor:
     """Return the mean Dice of (batch, channels, height, width) maps from 0 to 1, image by image."""
     return ((2 * (found * true).sum((2, 3)) + smoothing) / ((found + true).sum((2, 3)) + smoothing)).mean()

@@ -1,12 +1,15 @@
 """U-Nets."""
 
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from imaging.networks.backbones import RANDOM, InitialWeights, building
+from imaging.progress import log_level
 
 
 class Segmenter(nn.Module):
@@ -27,13 +30,34 @@ class Segmenter(nn.Module):
         return logits if logits.ndim == 4 else logits[:, None]
 
 
+class SegmenterWithCentres(Segmenter):
+    """Adds a last map, of the objects' centres, to a U-Net from `timm_unet`.
+
+    It has its own `head`, so that `unet` stays a plain segmenter whose weights load elsewhere.
+    """
+
+    def __init__(self, unet: nn.Module, width: int) -> None:
+        super().__init__(unet)
+        self.head: Any = nn.Conv2d(width, 1, 3, padding=1)
+        nn.init.constant_(self.head.bias, -2.5)  # few pixels are centres, and a new network should see none
+
+    def forward(self, images: Tensor) -> Tensor:
+        unet: Any = self.unet
+        features = unet.decoder(unet.encoder(images))
+        # One convolution for both heads, since each alone takes as long.
+        heads = unet.segmentation_head[0], self.head
+        weight, bias = (torch.cat([getattr(head, name) for head in heads]) for name in ("weight", "bias"))
+        return nn.functional.conv2d(features, weight, bias, padding=1)
+
+
 def timm_unet(
     backbone: str, decoder: Sequence[int], outputs: int = 1, weights: InitialWeights = RANDOM
 ) -> nn.Module:
     """Return segmentation-models-pytorch's U-Net on a timm encoder, with a level for each `decoder` width."""
     import segmentation_models_pytorch as smp
 
-    with building(backbone, weights):
+    # timm warns of the classifier's weights, which an encoder has no use for.
+    with building(backbone, weights), log_level(logging.ERROR, "timm.models._builder"):
         return smp.Unet(
             f"tu-{backbone}",
             encoder_depth=len(decoder),

@@ -44,6 +44,12 @@ class DataModule(LightningDataModule):
             # A frozen recipe's views are drawn once in all. Here an epoch draws anew.
             settings = copy(settings)
             settings.augment = replace(settings.augment, views=1)
+        if settings.task.kind == "segmentation" and "task.separate" in (settings.inherited or {}):
+            # A network of one's own is expected to give a mask, and no centre map.
+            settings = copy(settings)
+            settings.task = replace(settings.task, separate=False)
+        if settings.separates:
+            raise UserError("imaging.DataModule serves single masks. To separate objects, use train or cv.")
         self.settings, dataset = settings, read_dataset(Path(data), settings.data_options)
         self.checked = check_for_training(dataset, settings, fold is not None, Memo(), keep=True)
         if fold is not None and not 0 <= fold < (folds := len(self.checked.partitions) - 1):

@@ -23,6 +23,7 @@ BUILT_IN = {
     "multi_target": "imaging.tasks.multi_target:MultiTargetTask",
     "regression": "imaging.tasks.regression:RegressionTask",
     "segmentation": "imaging.tasks.segmentation:SegmentationTask",
+    "objects": "imaging.tasks.objects:ObjectsTask",
     "structures": "imaging.tasks.structures:StructuresTask",
 }
 
@@ -61,6 +62,11 @@ class Task:
     calibration: ClassVar[tuple[str, ...]] = ("distance_limit", "texture_limit")  # a model must store these
     settings: ClassVar[tuple[str, ...]] = ()  # the `task.*` and `loss.*` keys that it reads
     several_targets: ClassVar[str | None] = None  # the kind that takes over if `columns.label` names several
+
+    @classmethod
+    def variant(cls, output: Any) -> "type[Task]":
+        """Return the task whose parts serve a model with this `output`."""
+        return cls
 
     @staticmethod
     def rules(settings: "Settings") -> dict[str, object]:

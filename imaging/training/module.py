@@ -50,6 +50,10 @@ class BaseModule(LightningModule):
         del self.loss  # a module's place cannot take a plain function
         self.loss = loss
 
+    def compute_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Return the scalar to minimise."""
+        return self.loss(logits, targets)
+
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         """Return scalars to log, each a mean over the batch, without reading a value from the device.
 
@@ -80,7 +84,7 @@ class BaseModule(LightningModule):
 
     def _step(self, side: str, images: Tensor, targets: Tensor) -> Tensor:
         logits = self(images).float()
-        loss = self.loss(logits, targets)
+        loss = self.compute_loss(logits, targets)
         # By epoch only: a value logged at each step would make the host wait for the GPU.
         for name, value in {"loss": loss, **self.scores(logits.detach(), targets)}.items():
             self.log(

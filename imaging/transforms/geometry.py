@@ -7,7 +7,7 @@ in pixels. They may reach outside the image, where its edge pixels repeat.
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, embedding_bag
+from torch.nn.functional import embedding_bag
 
 LUMA = (9798, 19235, 3735)  # BT.601 in 32768ths: whole numbers round alike everywhere
 # Dimensions to flip, then whether to transpose: the eight symmetries of a square.
@@ -54,6 +54,21 @@ def crop_resize(images: Tensor, windows: Tensor, size: int) -> Tensor:
     return _resample(images.float(), windows, size, size).clamp(0, 255)
 
 
+def crop_windows(images: Tensor, windows: Tensor, size: int) -> Tensor:
+    """Return the content of (batch, count, 4) windows, as (batch, count, channels, size, size)."""
+    if _is_sparse_quicker(images):
+        return torch.stack([crop_resize(images, each, size) for each in windows.unbind(1)], 1)
+    flat = windows.flatten(0, 1)
+    down, across = (
+        _Axis(flat[:, at], flat[:, at + 2], size, images.shape[3 - at])
+        .matrix()
+        .unflatten(0, windows.shape[:2])
+        for at in (1, 0)
+    )
+    rows = (down.flatten(1, 2)[:, None] @ images.float()).unflatten(2, (windows.shape[1], size))
+    return (rows @ across.mT[:, None]).transpose(1, 2).clamp(0, 255)
+
+
 def paste(maps: Tensor, windows: Tensor, images: Tensor, outside: float) -> Tensor:
     """Return the maps at the images' size, with `outside` beyond their windows. Undoes `crop_resize`."""
     scale = maps.shape[-1] / windows[:, 2:]
@@ -63,17 +78,22 @@ def paste(maps: Tensor, windows: Tensor, images: Tensor, outside: float) -> Tens
 
 
 def on_image(windows: Tensor, images: Tensor, size: int) -> Tensor:
-    """Return which pixels of each crop come from inside its image, shape (batch, size, size)."""
+    """Return which pixels of (batch, …, 4) windows lie in their image, shape (batch, …, size, size)."""
     steps = (torch.arange(size, device=windows.device) + 0.5) / size
-    places = windows[:, :2, None] + steps * windows[:, 2:, None]
-    inside = (places >= 0) & (places <= extent(images)[:, :, None])
-    return inside[:, 1, :, None] & inside[:, 0, None, :]
+    places = windows[..., :2, None] + steps * windows[..., 2:, None]
+    inside = (places >= 0) & (places <= extent(images)[0, :, None])
+    return inside[..., 1, :, None] & inside[..., 0, None, :]
+
+
+def _is_sparse_quicker(images: Tensor) -> bool:
+    """For one large frame on the CPU it is several times quicker, but ONNX has no such operator."""
+    return not torch.compiler.is_exporting() and len(images) == 1 and images.is_cpu
 
 
 def _resample(images: Tensor, windows: Tensor, height: int, width: int) -> Tensor:
     down = _Axis(windows[:, 1], windows[:, 3], height, images.shape[2])
     across = _Axis(windows[:, 0], windows[:, 2], width, images.shape[3])
-    if torch.compiler.is_exporting() or len(images) > 1 or not images.is_cpu:
+    if not _is_sparse_quicker(images):
         return down.matrix()[:, None] @ images @ across.matrix()[:, None].transpose(2, 3)
     # The same without the zeros, in the order that leaves the larger image untransposed.
     if height < images.shape[2]:
@@ -116,18 +136,14 @@ class _Axis:
 
 def box_mean(maps: Tensor, width: int, padded: bool = True) -> Tensor:
     """Return the mean of the square around each pixel, or without `padded` of each square that fits."""
-    margin = width // 2 * padded
-    if torch.compiler.is_exporting():
-        return avg_pool2d(maps, width, 1, margin, count_include_pad=False)
 
-    def sums(values: Tensor) -> Tensor:  # on the CPU, pooling takes ten times as long
-        values = torch.nn.functional.pad(values, [margin] * 4)
-        for axis in (2, 3):
-            parts = [values.narrow(axis, start, values.shape[axis] - width + 1) for start in range(width)]
-            values = sum(parts[1:], parts[0])
-        return values
+    def band(side: int) -> Tensor:
+        places, margin = torch.arange(side, device=maps.device), 0 if padded else width // 2
+        near = ((places[margin : side - margin, None] - places).abs() <= width // 2).to(maps.dtype)
+        return near / near.sum(1, keepdim=True)
 
-    return sums(maps) / (sums(torch.ones_like(maps[:1, :1])) if padded else width**2)
+    # On the CPU, pooling takes ten times as long as these two products.
+    return band(maps.shape[2]) @ (maps @ band(maps.shape[3]).T)
 
 
 def turn(images: Tensor, view: int, back: bool = False) -> Tensor:

@@ -15,7 +15,13 @@ from lightning.pytorch.strategies import Strategy
 import imaging
 from imaging.cli.main import main
 from imaging.config import compose
-from imaging.data.synthetic import write_complexes, write_embryos, write_graded_embryos, write_structures
+from imaging.data.synthetic import (
+    write_complexes,
+    write_embryos,
+    write_graded_embryos,
+    write_groups,
+    write_structures,
+)
 from imaging.runs import demo
 
 SECOND = "cuda:1"
@@ -25,7 +31,13 @@ MODELS = {
     "fine-tuned": ["model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
     "gardner": ["task=gardner", "model=resnet18", "model.backbone=test_resnet", "task.balance=true"],
     "regression": ["task=regression", "model=resnet18", "model.backbone=test_resnet"],
-    "segmenter": ["task=cumulus", "model.decoder=[16,8]", "augment.views=1"],
+    "segmenter": ["task=cumulus", "model.decoder=[16,8]", "augment.views=1", "trainer.precision=auto"],
+    "objects": [
+        "task=objects",
+        "model.backbone=test_resnet",
+        "model.decoder=[8,8]",
+        "trainer.precision=auto",
+    ],
     "structures": ["task=structures", "model.backbone=test_resnet", "model.decoder=[8,8]", "augment.views=1"],
 }
 
@@ -38,7 +50,13 @@ def tables(tmp_path_factory):
     complexes = [write_complexes(folder / f"c{n}", count, n) for n, count in enumerate((12, 2))]
     parts = [write_structures(folder / f"s{n}", count, n, 64, (2, 4)) for n, count in enumerate((16, 2))]
     grades = [write_graded_embryos(folder / f"g{n}", count, n, 64) for n, count in enumerate((24, 4))]
-    by_task = {"task=gardner": grades, "task=cumulus": complexes, "task=structures": parts}
+    groups = [write_groups(folder / f"g{n}", count, n) for n, count in enumerate((10, 2))]
+    by_task = {
+        "task=objects": groups,
+        "task=gardner": grades,
+        "task=cumulus": complexes,
+        "task=structures": parts,
+    }
     return {name: by_task.get(words[0], embryos) for name, words in MODELS.items()}
 
 

@@ -11,6 +11,7 @@ from imaging.files import write_text
 from .complexes import COMPLEX_STRUCTURES, draw_background, draw_complex, draw_complex_structures
 from .embryos import EMBRYO_STRUCTURES, STAGES, draw_embryo, draw_embryo_structures
 from .gardner import FRAME_UM, GRADES, draw_graded_embryo
+from .oocytes import draw_group
 
 __all__ = [
     "COMPLEX_STRUCTURES",
@@ -25,6 +26,7 @@ __all__ = [
     "write_complexes",
     "write_embryos",
     "write_graded_embryos",
+    "write_groups",
     "write_structures",
 ]
 
@@ -49,6 +51,18 @@ def write_complexes(folder: Path, count: int, seed: int = 0) -> Path:
         write_png(folder / "images" / name, image)
         write_png(folder / "masks" / name, mask.astype(np.uint8) * 255)
         rows.append(f"images/{name},masks/{name},dish_{seed}_{index // 2:03d}")
+    return _write_table(folder / "masks.csv", rows)
+
+
+def write_groups(folder: Path, count: int, seed: int = 0) -> Path:
+    """Write `images/` of several oocytes, `masks/` of their numbers and `masks.csv`; return its path."""
+    rng = np.random.default_rng(seed)
+    rows = ["image,mask"]
+    for index in range(count):
+        name, (image, labels) = f"group_{index:04d}.png", draw_group(rng)
+        write_png(folder / "images" / name, image)
+        write_png(folder / "masks" / name, labels)
+        rows.append(f"images/{name},masks/{name}")
     return _write_table(folder / "masks.csv", rows)
 
 
@@ -100,6 +114,12 @@ def embryo_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray
 def complex_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """Return an RGB frame of this height and width, with a cumulus-oocyte complex."""
     return draw_complex(rng, shape)[0]
+
+
+def complexes_frame(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Return an RGB frame of this height and width, with one or two complexes side by side."""
+    parts = np.array_split(np.arange(shape[1]), rng.integers(1, 3))
+    return np.hstack([complex_frame(rng, (shape[0], len(columns))) for columns in parts])
 
 
 def _write_table(path: Path, rows: list[str]) -> Path:

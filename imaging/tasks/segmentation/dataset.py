@@ -50,6 +50,10 @@ class TrainingFrame:
     locate: bool
     has_holes: bool
 
+    @property
+    def has_object(self) -> bool:
+        return self.crop is not None
+
     @classmethod
     def of(cls, pixels: np.ndarray, masks: list[np.ndarray], preprocessing: Preprocessing) -> "TrainingFrame":
         votes = (count_votes(masks) * 255 // len(masks)).astype(np.uint8)
@@ -72,7 +76,7 @@ class TrainingFrame:
         return cls(
             frame,
             stored(box, CONTEXT) if box[2] else None,
-            _darkest_spots(frame),
+            darkest_spots(*frame.layers[0, [0, -1]].float().numpy()),
             preprocessing.size,
             preprocessing.locate,
             has_holes(votes > 126),
@@ -122,9 +126,8 @@ class Frames(TrainingSet):
         return image, mask[None]
 
 
-def _darkest_spots(frame: MaskedImage) -> np.ndarray:
-    """(spots, 2): their offsets, away from the complex."""
-    image, votes = frame.layers[0, [0, -1]].float().numpy()
+def darkest_spots(image: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Return (spots, 2) offsets from a square image's centre, in sides, away from the objects."""
     side, spots = len(image), []
     darkness = cv2.GaussianBlur(image, (0, 0), side / 30) - cv2.GaussianBlur(image, (0, 0), side / 100)
     darkness[cv2.blur(votes, (1 + side // 8,) * 2) > 1] = 0

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -31,6 +31,7 @@ class Outline:
     """What a segmenter draws."""
 
     fill_holes: bool = True
+    separate: bool = False  # every object, touching ones apart; otherwise only the largest
 
 
 @dataclass
@@ -174,6 +175,9 @@ class SegmentationDecoder(Decoder):
         agreed = np.count_nonzero((ours == theirs) & (ours > 0))
         total = np.count_nonzero(ours) + np.count_nonzero(theirs)
         return max(1 - dice(first.mask, second.mask), 1 - 2 * agreed / total if total else 0)
+
+    def describe(self) -> dict[str, Any]:
+        return {"separate": True} if self.spec.output.separate else {}
 
 
 def read_object_mask(path: Path) -> np.ndarray:

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 
 from imaging.config.settings import Settings
 from imaging.inference.spec import ModelSpec
-from imaging.networks.losses import DiceBCELoss, soft_dice
+from imaging.networks.losses import DiceBCELoss, heatmap_loss, soft_dice
+from imaging.tasks.segmentation.regions import NOTHING
 from imaging.training.module import BaseModule
+
+CENTRE_WEIGHT = 0.6
 
 
 class SegmentationModule(BaseModule):
@@ -43,3 +47,19 @@ class SegmentationModule(BaseModule):
 
     def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"dice": soft_dice((logits > 0).float(), (targets > 0.49).float())}
+
+
+class SeparatingModule(SegmentationModule):
+    """Trains a network with two maps: the mask, which `loss` sees, and the centre map.
+
+    Targets are (batch, 3, size, size): those two, and the pixels to ignore.
+    """
+
+    def compute_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        ignored = targets[:, 2:] > 0.5
+        logits, targets = torch.where(ignored, NOTHING, logits), targets[:, :2] * ~ignored
+        masks = (each[:, :1].contiguous() for each in (logits, targets))
+        return self.loss(*masks) + CENTRE_WEIGHT * heatmap_loss(logits[:, 1:], targets[:, 1:])
+
+    def scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return super().scores(logits[:, :1], targets[:, :1])

@@ -7,14 +7,15 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from imaging.inference.pipeline import Pipeline
+from imaging.tasks.segmentation.decode import UNSURE_LOGIT
+from imaging.tasks.segmentation.regions import NOTHING, around, connected, grown, only, peak
 from imaging.transforms.geometry import (
     box_mean,
-    crop_resize,
+    crop_windows,
     in_colour,
     on_image,
     paste,
     radial_distance,
-    square,
     turn,
     whole_frame,
 )
@@ -23,11 +24,28 @@ MARGIN = 1.4  # a crop's side, in widths of the complex
 CANDIDATES = 3
 CANDIDATE_LOGIT = -5.0  # lenient: the crop decides
 SMALLEST = 0.02  # a complex's least width, as a share of the frame's
-UNSURE_LOGIT = 1.0  # probabilities from 0.27 to 0.73
-NOTHING = -20.0
 
 
-class SegmentationPipeline(Pipeline):
+class CropPipeline(Pipeline):
+    """Runs the networks on windows of images."""
+
+    def window_logits(self, images: Tensor, windows: Tensor, views: int, size: int = 0) -> Tensor:
+        """Return (batch, windows, maps, size, size) logits for (batch, windows, 4), low off the image."""
+        size = size or self.preprocessing.size
+        crops = crop_windows(images, windows, size).flatten(0, 1)
+        logits = torch.stack([flip_averaged(member, crops, views) for member in self.members]).mean(0)
+        logits = logits.unflatten(0, windows.shape[:2])
+        return torch.where(on_image(windows, images, size)[:, :, None], logits, NOTHING)
+
+
+def flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
+    """Return (batch, maps, size, size) logits for (batch, 1 or 3, size, size) pixels, averaged over flips."""
+    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
+    logits = network(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views)).unbind(1)
+    return torch.stack([turn(each, view, back=True) for view, each in enumerate(logits)], 1).mean(1)
+
+
+class SegmentationPipeline(CropPipeline):
     """Images of any size to a `mask`, and two shares of its area: the `rival` complex and the `unsure` rim.
 
     In an export every image takes the same steps, since a branch on its content cannot be traced.
@@ -39,14 +57,14 @@ class SegmentationPipeline(Pipeline):
         if self.preprocessing.locate:
             # At twice the size too, for an immature complex in a wide frame.
             wide, sharp = (self._logits(images, frame, 1, zoom) for zoom in (1, 2))
-            regions, promising = _candidates(sharp.maximum(interpolate(wide, scale_factor=2)))
-            windows = _around(regions, frame)
-            regions = _central(self._logits(images, windows, 1)) & promising
+            regions, promising = candidates(sharp.maximum(interpolate(wide, scale_factor=2)))
+            windows = around(regions, frame, MARGIN)
+            regions = central(self._logits(images, windows, 1)) & promising
         else:
             logits = self._logits(images, frame, views)
-            regions = _candidates(logits)[0] & (logits > 0)
+            regions = candidates(logits)[0] & (logits > 0)
             windows = frame.expand(-1, regions.shape[1], -1)
-        areas, boxes = regions.float().mean((2, 3)) * windows[..., 2] ** 2, _around(regions, windows)
+        areas, boxes = regions.float().mean((2, 3)) * windows[..., 2] ** 2, around(regions, windows, MARGIN)
         chosen = (areas.argmax(1, keepdim=True) == torch.arange(areas.shape[1], device=areas.device)).float()
         box, region = (
             (boxes * chosen[..., None]).sum(1, True),
@@ -57,14 +75,14 @@ class SegmentationPipeline(Pipeline):
         window = frame
         if self.preprocessing.locate:
             # The first crop may have held only part of the complex.
-            window = _around(_central(self._logits(images, box, 1)), box)
+            window = around(central(self._logits(images, box, 1)), box, MARGIN)
             logits = self._logits(images, window, views)
-            region = _central(logits)
+            region = central(logits)
         area = region.float().mean((1, 2, 3)) * window[:, 0, 2] ** 2
         found = (areas.amax(1) > 0) & (area >= (SMALLEST * frame[:, 0, 2]) ** 2)
         # Enlarging the logits, not the mask, keeps the outline smooth.
         kept = torch.where(
-            found[:, None, None, None], _only(region, logits, self.specs[0].output.fill_holes), -UNSURE_LOGIT
+            found[:, None, None, None], only(region, logits, self.specs[0].output.fill_holes), -UNSURE_LOGIT
         )
         enlarged = paste(kept, window[:, 0], images, -UNSURE_LOGIT)[:, 0]
         unsure = (logits.abs() < UNSURE_LOGIT).float().sum((1, 2, 3)) / region.float().sum((1, 2, 3)).clamp(
@@ -73,85 +91,27 @@ class SegmentationPipeline(Pipeline):
         return {"mask": enlarged > 0, "rival": rival, "unsure": unsure}
 
     def _logits(self, images: Tensor, windows: Tensor, views: int, zoom: int = 1) -> Tensor:
-        """(batch, windows, 4) to (batch, windows, size, size) logits, silenced outside the image."""
-        size = zoom * self.preprocessing.size
-        crops = torch.stack([crop_resize(images, each, size) for each in windows.unbind(1)], 1)
-        inside = torch.stack([on_image(each, images, size) for each in windows.unbind(1)], 1)
-        logits = torch.stack(
-            [_flip_averaged(member, crops.flatten(0, 1), views) for member in self.members]
-        ).mean(0)
-        return torch.where(inside, logits.reshape(inside.shape), NOTHING)
+        return self.window_logits(images, windows, views, zoom * self.preprocessing.size)[:, :, 0]
 
 
-def _flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
-    """(batch, 1 or 3, size, size) pixels to (batch, size, size) logits, averaged over flipped views."""
-    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
-    logits = network(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views)).unbind(1)
-    return torch.cat([turn(each, view, back=True) for view, each in enumerate(logits)], 1).mean(1)
-
-
-def _candidates(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The regions around the highest peaks, and whether each deserves a closer look."""
+def candidates(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the regions around the highest peaks, and whether each deserves a closer look."""
     regions: list[Tensor] = []
     peaks: list[Tensor] = []
     for _ in range(CANDIDATES):
         smooth = box_mean(logits, 3)
-        peak = smooth.amax((2, 3), keepdim=True)
-        if peaks and not torch.compiler.is_exporting() and peak.max() <= CANDIDATE_LOGIT:
+        top = smooth.amax((2, 3), keepdim=True)
+        if peaks and not torch.compiler.is_exporting() and top.max() <= CANDIDATE_LOGIT:
             break
-        peaks.append(peak)
-        regions.append(_connected(_peak(smooth), logits > (peak - 2).clamp(max=0)))
-        logits = torch.where(_grown(regions[-1], 3), NOTHING, logits)
+        peaks.append(top)
+        regions.append(connected(peak(smooth), logits > (top - 2).clamp(max=0)))
+        logits = torch.where(grown(regions[-1], 3), NOTHING, logits)
     return torch.cat(regions, 1), torch.cat(peaks, 1) > CANDIDATE_LOGIT
 
 
-def _central(logits: Tensor) -> Tensor:
-    """The region at the middle of a crop. A neighbour may reach into its margin."""
+def central(logits: Tensor) -> Tensor:
+    """Return the region at the middle of a crop. A neighbour may reach into its margin."""
     solid = box_mean(logits.clamp(-UNSURE_LOGIT, UNSURE_LOGIT), 9) - radial_distance(logits)
-    return _connected(
-        _peak(torch.where((logits > 0) & (radial_distance(logits) < 0.6), solid, NOTHING)), logits > 0
-    )
-
-
-def _peak(maps: Tensor) -> Tensor:
-    flat = maps.flatten(2)
-    first = flat.argmax(2, keepdim=True) == torch.arange(flat.shape[2], device=maps.device)
-    return first.reshape(maps.shape) & (maps > NOTHING)
-
-
-def _connected(seeds: Tensor, allowed: Tensor) -> Tensor:
-    """Floods from the seeds along rows and columns by turns. Eight turns reach round any complex."""
-    runs = {axis: (~allowed).long().cumsum(axis).clamp(max=allowed.shape[axis] - 1) for axis in (2, 3)}
-    passable = allowed.float()
-    reached = seeds.float() * passable
-    for axis in (2, 3) * 4:
-        reached = (
-            torch.zeros_like(reached).scatter_add(axis, runs[axis], reached).gather(axis, runs[axis])
-            * passable
-        )
-    return reached > 0
-
-
-def _grown(regions: Tensor, pixels: int) -> Tensor:
-    return box_mean(regions.float(), 2 * pixels + 1) > 0
-
-
-def _only(region: Tensor, logits: Tensor, fill_holes: bool) -> Tensor:
-    """The logits without other regions."""
-    kept = torch.where(_grown(region, 1) & (region | (logits <= 0)), logits, logits.clamp(max=-UNSURE_LOGIT))
-    if fill_holes:
-        outside = _connected((radial_distance(logits) > 1).expand_as(region), ~region)
-        kept = torch.where(_grown(outside, 2), kept, logits.clamp(min=UNSURE_LOGIT))
-    return kept.clamp(min=NOTHING / 2)
-
-
-def _around(regions: Tensor, windows: Tensor) -> Tensor:
-    """The crop for each region of (batch, windows, size, size), in the image's pixels."""
-    size = regions.shape[2]
-    places = torch.arange(size, device=regions.device).float()
-    occupied = torch.stack([regions.float().amax(2), regions.float().amax(3)], 2) > 0
-    low, high = torch.where(occupied, places, size).amin(3), torch.where(occupied, places + 1, 0).amax(3)
-    scale = windows[..., 2:] / size
-    return square(
-        windows[..., :2] + (low + high) / 2 * scale, MARGIN * ((high - low).abs() * scale).amax(2, True)
+    return connected(
+        peak(torch.where((logits > 0) & (radial_distance(logits) < 0.6), solid, NOTHING)), logits > 0
     )

@@ -32,7 +32,7 @@ class Masks(Targets):
 
     @staticmethod
     def output(settings: Settings, dataset: Dataset) -> Outline:
-        return Outline()
+        return Outline(separate=settings.separates)
 
     def problems(self) -> list[str]:
         return [

@@ -1,16 +1,15 @@
 """Finds the object in a shrunken frame, then outlines its structures in a crop of the full image."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from imaging.inference.pipeline import Pipeline
 from imaging.inference.spec import ModelSpec
-from imaging.tasks.segmentation import pipeline as regions
+from imaging.tasks.segmentation import pipeline as largest
+from imaging.tasks.segmentation.regions import NOTHING, around, grown
 from imaging.tasks.structures.geometry import MARGIN
-from imaging.transforms.geometry import crop_resize, in_colour, on_image, paste, square, turn, whole_frame
+from imaging.transforms.geometry import crop_windows, in_colour, on_image, paste, square, whole_frame
 
 SEARCH_SIZE = 256  # below it, the frame is also searched at twice the size
 
@@ -35,7 +34,7 @@ class StructurePipeline(Pipeline):
         logits, extent = self._logits(images, window, self.specs[0].test_views)
         kept, size = found[..., None, None], extent.shape[2]
         if self.preprocessing.locate:  # a neighbour may reach into the crop's margin
-            kept = kept & regions._grown(regions._central(extent), size // 24)
+            kept = kept & grown(largest.central(extent), size // 24)
         shares = logits[:, 0].softmax(1)
         # Enlarging probabilities, not labels, keeps the outlines smooth.
         leads = paste(torch.where(kept, shares[:, 1:] - shares[:, :1], -1), window[:, 0], images, -1)
@@ -53,21 +52,24 @@ class StructurePipeline(Pipeline):
         search = self._logits(images, frame)[1]
         if search.shape[2] < SEARCH_SIZE:
             search = self._logits(images, frame, zoom=2)[1].maximum(interpolate(search, scale_factor=2))
-        candidates, promising = regions._candidates(search)
-        windows = regions._around(candidates, frame)
+        found, promising = largest.candidates(search)
+        windows = around(found, frame, largest.MARGIN)
         extents = self._logits(images, windows)[1]
-        hulls = regions._central(extents) & promising
-        areas, boxes = hulls.float().mean((2, 3)) * windows[..., 2] ** 2, regions._around(hulls, windows)
+        hulls = largest.central(extents) & promising
+        areas, boxes = (
+            hulls.float().mean((2, 3)) * windows[..., 2] ** 2,
+            around(hulls, windows, largest.MARGIN),
+        )
         chosen = areas.argmax(1, keepdim=True) == torch.arange(areas.shape[1], device=areas.device)
         box = (boxes * chosen[..., None].float()).sum(1, keepdim=True)
         # The first crop may have held only part of the object.
-        final = regions._central(self._logits(images, box)[1])
-        area, box = (final.float().mean((2, 3)) * box[..., 2] ** 2)[:, 0], regions._around(final, box)
-        window = square(_centres(box), box[..., 2:3] * MARGIN / regions.MARGIN)
+        final = largest.central(self._logits(images, box)[1])
+        area, box = (final.float().mean((2, 3)) * box[..., 2] ** 2)[:, 0], around(final, box, largest.MARGIN)
+        window = square(_centres(box), box[..., 2:3] * MARGIN / largest.MARGIN)
         # By pixels, not by candidates: two objects that touch may have been one candidate.
         elsewhere = (extents > 0) & promising & ~_within(windows, window, extents.shape[2])
         rival = (elsewhere.float().mean((2, 3)) * windows[..., 2] ** 2).amax(1) / area.clamp(min=1)
-        return window, rival, areas.amax(1, keepdim=True) >= (regions.SMALLEST * frame[..., 2]) ** 2
+        return window, rival, areas.amax(1, keepdim=True) >= (largest.SMALLEST * frame[..., 2]) ** 2
 
     def _logits(
         self, images: Tensor, windows: Tensor, views: int = 1, zoom: int = 1
@@ -80,12 +82,12 @@ class StructurePipeline(Pipeline):
         sizes = [zoom * int(spec.calibration["size"]) for spec in self.specs]
         size, every = max(sizes), []
         for member, own in zip(self.members, sizes, strict=True):
-            crops = torch.stack([crop_resize(images, each, own) for each in windows.unbind(1)], 1)
-            logits = _flip_averaged(member, crops.flatten(0, 1), views)
+            crops = crop_windows(images, windows, own)
+            logits = largest.flip_averaged(member, crops.flatten(0, 1), views)
             every.append(logits if own == size else interpolate(logits, (size, size), mode="bilinear"))
         logits = torch.stack(every).mean(0).unflatten(0, (-1, windows.shape[1]))
-        inside = torch.stack([on_image(each, images, size) for each in windows.unbind(1)], 1)
-        return logits[:, :, :-1], torch.where(inside, logits[:, :, -1], regions.NOTHING)
+        inside = on_image(windows, images, size)
+        return logits[:, :, :-1], torch.where(inside, logits[:, :, -1], NOTHING)
 
 
 def _centres(windows: Tensor) -> Tensor:
@@ -98,9 +100,3 @@ def _within(windows: Tensor, other: Tensor, size: int) -> Tensor:
     places = windows[..., :2, None] + steps * windows[..., 2:, None] - other[..., :2, None]
     inside = (places >= 0) & (places <= other[..., 2:, None])
     return inside[:, :, 1, :, None] & inside[:, :, 0, None, :]
-
-
-def _flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:
-    turned = torch.stack([turn(crops, view) for view in range(views)], 1)
-    logits = network(network.normalise(turned.flatten(0, 1))).unflatten(0, (-1, views)).unbind(1)
-    return torch.stack([turn(each, view, back=True) for view, each in enumerate(logits)]).mean(0)
