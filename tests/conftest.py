@@ -2,6 +2,7 @@ import csv
 import os
 import socket
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import imaging
 from imaging.cli.process import tune
 from imaging.data.synthetic import write_complexes, write_embryos
 from imaging.inference.spec import ModelSpec
+from imaging.inference.starters import CUMULUS, STARTERS
 from imaging.inference.store import as_model
 from imaging.networks.device import Device
 from imaging.tasks.segmentation.decode import Outline
@@ -125,6 +127,15 @@ def complexes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def classifier_run(embryos, tmp_path_factory):
     return imaging.cv(embryos, *RECIPES["head"], "split.folds=3", out=tmp_path_factory.mktemp("classifier"))
+
+
+@pytest.fixture
+def tiny_starter(monkeypatch):
+    """Makes starter:cumulus quick to train, and returns the words of its network."""
+    words = ("model.pretrained=false", "model.size=32", "model.backbone=test_resnet", "model.decoder=[8,8]")
+    tiny = replace(CUMULUS, words=(*CUMULUS.words, *words, "trainer.epochs=1"), images=8)
+    monkeypatch.setitem(STARTERS, CUMULUS.name, tiny)
+    return words
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from typing import Any
 import imaging
 
 DATA = "a table (CSV, TSV, xlsx) or a folder"
-MODEL = "a model folder, the run folder that holds it, or an exported .onnx file"
+MODEL = "a model folder, the run folder that holds it, an exported .onnx file, or starter:cumulus"
 
 
 def _commands() -> dict[str, argparse.ArgumentParser]:
@@ -95,7 +95,9 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         "--maps", type=int, default=20, metavar="N", help="how many saliency maps (default: 20)"
     )
     parser = add(
-        "export", "write a model as one file for other tools", model="a model folder or a run folder"
+        "export",
+        "write a model as one file for other tools",
+        model="a model folder, a run folder or a starter",
     )
     parser.add_argument(
         "--out", metavar="FILE", help="FILE.onnx, or FILE.zip for a bioimage.io package of a segmenter"
@@ -109,7 +111,10 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
     )
     parser = add("expansion", "measure cumulus expansion from before and after images")
     parser.add_argument(
-        "model", nargs="?", metavar="MODEL", help="a segmenter; leave it out to use existing masks"
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a segmenter, or starter:cumulus; leave it out to use existing masks",
     )
     parser.add_argument("pairs", metavar="PAIRS", help="a table, or a folder with before/ and after/")
     parser.add_argument("--zona", metavar="LABEL", help="the zona's name or value in masks of structures")

@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from imaging.config.instantiate import require_trusted
 from imaging.config.schema import Schema
-from imaging.config.settings import Settings
+from imaging.config.settings import Settings, is_starter
 from imaging.errors import UserError, suggestion
 from imaging.files import PathLike
 from imaging.tasks.registry import get_task, installed_tasks
@@ -35,6 +35,9 @@ def configure(
     `config_dir` adds a folder of your own groups. `config` starts from a run's config.yaml.
     """
     _register_task(overrides)
+    chosen = {key_of(word): word.partition("=")[2].strip("'\"") for word in overrides}
+    if is_starter(chosen.get("init_from")) and not config and "experiment" not in chosen:
+        overrides = ("experiment=from_starter", *overrides)
     settings = compose_settings(Settings, overrides, config_dir, config, validate=False)
     several = isinstance(settings.columns.label, list) and len(settings.columns.label) > 1
     # The default recipe fits a head by L-BFGS, and its settings would not suit a user's network or optimiser.

@@ -10,6 +10,7 @@ from imaging.errors import UserError
 from imaging.tasks.registry import get_task
 
 PLAIN = "plain"  # in place of a timm name: the task's network from its paper, without pretraining
+STARTER_PREFIX = "starter:"
 
 COMPONENTS = ("network", "loss_fn", "optimizer", "scheduler", "transform")
 RESERVED = {
@@ -22,6 +23,11 @@ RESERVED = {
         ["strategy", "num_nodes", "plugins"], "For several processes, use a Trainer of your own."
     ),
 }
+
+
+def is_starter(model: object) -> bool:
+    """Return whether a MODEL is the name of a starter, such as starter:cumulus, and so not a path."""
+    return str(model).casefold().startswith(STARTER_PREFIX)
 
 
 @dataclass
@@ -128,6 +134,7 @@ class TrainerSettings:
 
     epochs: int = between(20, 1)
     batch_size: int = between(16, 2)
+    min_batches: int = between(0, 0, 10_000)  # in an epoch; a small training set gives more views
     keep: str = one_of("best", "last")
     patience: int = between(0, 0)
     val_rounds: int = between(1, 1)
@@ -145,7 +152,7 @@ class SplitSettings:
     seed: int = between(0, 0, 2**32 - 1)
     folds: int | None = None
     test_fraction: float = between(0.2, 0.01, 0.5)
-    val_fraction: float = between(0.2, 0.01, 0.5)
+    val_fraction: float = between(0.2, 0, 0.5)
 
 
 @dataclass
@@ -302,6 +309,9 @@ class Settings(Schema):
             "trainer.val_rounds above 1 needs trainer.refit=true.": trainer.val_rounds > 1
             and not trainer.refit,
             "trainer.patience needs trainer.keep=best.": trainer.patience and trainer.keep != "best",
+            "split.val_fraction=0 is for a segmenter with trainer.keep=last and no refit. "
+            "Others need validation images.": not self.split.val_fraction
+            and (not segmenting or trainer.keep != "last" or trainer.refit),
             "trainer.workers cannot be negative.": (trainer.workers or 0) < 0,
             "split.folds must be at least 2.": self.split.folds is not None and self.split.folds < 2,
         }

@@ -82,6 +82,7 @@ def _unused(settings: Settings, method: str | None) -> Iterator[tuple[object, st
         f"optim.weight_decay optim.momentum {SCHEDULE} scheduler",
         "with optim=lbfgs. Use loss.l2, or optim=adamw",
     )
+    yield model.frozen, "trainer.min_batches", "on a frozen backbone. Raise augment.views"
     yield optim.name != "sgd", "optim.momentum", "unless optim=sgd"
     yield optim.schedule != "step", "optim.step_epochs optim.step_factor", "unless optim.schedule=step"
     yield not settings.init_from, "other_patients", "without init_from"

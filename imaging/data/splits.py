@@ -162,6 +162,8 @@ class Splitter:
     ) -> Partition:
         if val is not None and 0 < len(val) < len(train):
             return Partition(name, train, [val], test)
+        if not self.settings.val_fraction:
+            return Partition(name, train, [train[:0]], test)
         return Partition(name, train, self._draw(train, self.settings.val_fraction, self.val_rounds), test)
 
     def _draw(self, pool: np.ndarray, fraction: float, rounds: int) -> list[np.ndarray]:

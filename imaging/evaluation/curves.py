@@ -1,5 +1,6 @@
 """Learning curves."""
 
+import math
 from typing import Any
 
 from imaging.evaluation.report import COLOURS, Section, literal, new_figure
@@ -14,7 +15,7 @@ def learning_curves(history: list[dict[str, Any]], score_name: str) -> Section:
         kept = [place for place, row in enumerate(rows) if row["kept"]]
         for axis, measure in zip(axes, ("loss", "score"), strict=True):
             axis.plot(epochs, [row[f"train_{measure}"] for row in rows], ":", color=colour, lw=1)
-            values = [row[f"val_{measure}"] for row in rows]
+            values = [row.get(f"val_{measure}", math.nan) for row in rows]
             axis.plot(epochs, values, "-o", color=colour, lw=1.2, markevery=kept, label=literal(model))
     for axis, name in zip(axes, ("Loss", score_name), strict=True):
         axis.set(xlabel="Epoch", ylabel=name)
@@ -24,4 +25,6 @@ def learning_curves(history: list[dict[str, Any]], score_name: str) -> Section:
         "Dotted: augmented training images. Solid: validation images, set aside from the training side. "
         "The dot is the epoch kept. No test image is in these curves."
     )
+    if "val_loss" not in history[0]:
+        note = "On augmented training images. None was set aside for validation, and the last epoch is kept."
     return Section("Learning curves", [note, figure])

@@ -1,4 +1,4 @@
-"""Keeps image features and traced graphs between commands. It never holds pixels.
+"""Keeps image features, traced graphs and starter models between commands. It never holds pixels.
 
 An entry is a file named by a hash of all that it depends on. Whatever cannot be read is computed again.
 """
@@ -23,7 +23,8 @@ from imaging.errors import UserError
 log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 DEFAULT_MB = 2000
-ENTRY = re.compile(r"[0-9a-f]{64}(\..+\.partial)?")
+ENTRY = re.compile(r"(starter-[a-z]+-)?[0-9a-f]{64}(\..+\.partial)?")
+STARTER = re.compile(r"starter-([a-z]+)-[0-9a-f]{64}")
 CHECKSUM = 32  # bytes
 
 
@@ -97,7 +98,8 @@ class Cache:
     def _trim(self, allowed: int) -> int:
         entries = self.entries()
         used = sum(size for _, size, _ in entries)
-        for _, size, path in entries:
+        # A starter goes last, since it takes minutes to train.
+        for _, size, path in sorted(entries, key=lambda entry: bool(STARTER.fullmatch(entry[2].name))):
             if used <= allowed:
                 break
             path.unlink(missing_ok=True)
@@ -140,5 +142,7 @@ def cache(action: str | None = None) -> str:
         if store.folder
         else "The cache is not used: IMAGING_CACHE is off, or its folder is not private and writable."
     )
+    if starters := {found[1] for *_, path in store.entries() if (found := STARTER.fullmatch(path.name))}:
+        line += f", with {', '.join(f'starter:{name}' for name in sorted(starters))}"
     log.info("%s", line)
     return line

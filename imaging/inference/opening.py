@@ -10,6 +10,7 @@ from imaging.config.instantiate import trust
 from imaging.files import PathLike
 from imaging.inference.model import Model
 from imaging.inference.spec import ModelSpec, find_model
+from imaging.inference.starters import locate
 
 
 def is_export(path: PathLike) -> bool:
@@ -19,14 +20,14 @@ def is_export(path: PathLike) -> bool:
 
 def read_spec(path: PathLike) -> ModelSpec:
     """Return the description of any MODEL."""
-    return open_model(path, "cpu").spec if is_export(path) else ModelSpec.read(find_model(Path(path)))
+    return open_model(path, "cpu").spec if is_export(path) else ModelSpec.read(find_model(locate(path)))
 
 
 def open_model(path: PathLike, device: str = "auto", network: Any = None, graphs: bool = True) -> Model:
     """Return a stored model, ready to `predict`.
 
     Args:
-        path: A model folder, the run folder that holds it, or an exported .onnx file.
+        path: A model folder, the run folder that holds it, an exported .onnx file, or starter:cumulus.
         device: auto, cpu, cuda, cuda:N or mps.
         network: For a custom network that no entry point registers: its `_target_`, class or an instance.
         graphs: On the CPU, run a folder's stored ONNX graphs. With False, torch runs the network.
@@ -36,7 +37,7 @@ def open_model(path: PathLike, device: str = "auto", network: Any = None, graphs
 
     if is_export(path):
         return load_export(Path(path), device)
-    folder = find_model(Path(path))
+    folder = find_model(locate(path, device))
     spec = ModelSpec.read(folder)
     if graphs and _is_cpu(device) and (model := load_graphs(folder, spec)):
         return model

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imaging.config.settings import Settings
+from imaging.config.settings import Settings, is_starter
 from imaging.data.dataset import Dataset, read_dataset
 from imaging.data.duplicates import find_originals, find_seen, signature
 from imaging.data.images import fingerprint, image_info, to_grey
@@ -20,6 +20,7 @@ from imaging.errors import UserError, some
 from imaging.evaluation.report import counted
 from imaging.files import PathLike
 from imaging.inference.spec import ModelSpec, find_model
+from imaging.inference.starters import get_starter
 from imaging.memo import Memo
 from imaging.parallel import thread_map
 from imaging.progress import progress
@@ -136,7 +137,9 @@ def check_for_training(
     try:
         checked.partitions = splitter.cross_validation() if cross_validate else splitter.holdout()
         checked.problems += targets.split_problems(checked.partitions)
-        if settings.init_from:
+        if settings.init_from and is_starter(settings.init_from):
+            get_starter(settings.init_from)  # it has seen only drawings, so only its name is checked
+        elif settings.init_from:
             checked.parent = ModelSpec.read(find_model(Path(settings.init_from)))
             tested = np.concatenate([partition.test for partition in checked.partitions])
             waiver = None if settings.other_patients else "other_patients=true"

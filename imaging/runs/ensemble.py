@@ -8,6 +8,7 @@ from pathlib import Path
 from imaging.errors import UserError
 from imaging.files import PathLike, atomically
 from imaging.inference.spec import ModelSpec, find_model, member_folders
+from imaging.inference.starters import locate
 from imaging.runs.outputs import choose_output, claim_output, is_finished
 from imaging.runs.records import file_hash, write_model_card
 
@@ -22,7 +23,7 @@ def ensemble(*models: PathLike, out: PathLike | None = None) -> Path:
     """
     folder = choose_output(out, "ensemble")
     found = [
-        member for model in models for each in _models_in(Path(model)) for member in member_folders(each)
+        member for model in models for each in _models_in(locate(model)) for member in member_folders(each)
     ]
     members = list({file_hash(member / "model.safetensors"): member for member in found}.values())
     if len(members) < 2:

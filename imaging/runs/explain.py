@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import is_starter
 from imaging.data.dataset import Dataset, read_inputs
 from imaging.data.folders import distinct_names
 from imaging.data.images import write_png
@@ -46,7 +47,11 @@ def explain(
     """
     folder = choose_output(out, "explain")
     dataset = read_inputs([Path(source) for source in inputs], data_options(**reading))
-    if is_export(model) or (spec := read_spec(model)).parts.model_kind != "classification":
+    if (
+        is_export(model)
+        or is_starter(model)
+        or (spec := read_spec(model)).parts.model_kind != "classification"
+    ):
         raise UserError(f"{model} is an export or a segmenter. Give a classifier's folder.")
     if maps < 0:
         raise UserError("--maps cannot be negative.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from imaging.config.settings import is_starter
 from imaging.data.dataset import Sample, read_inputs
 from imaging.data.images import to_grey, to_rgb, write_png
 from imaging.errors import UserError
@@ -14,6 +15,7 @@ from imaging.files import PathLike, atomically
 from imaging.inference.model import Model
 from imaging.inference.opening import is_export, open_model
 from imaging.inference.spec import ModelSpec, find_model
+from imaging.inference.starters import get_starter, locate
 
 log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
@@ -28,13 +30,15 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
     """
     if is_export(model):
         raise UserError(f"{model} is an export already. Give a model folder or a run folder.")
-    folder = find_model(Path(model))
-    spec, path = ModelSpec.read(folder), Path(out or Path(model, "model.onnx"))
+    path = Path(
+        out or (f"{get_starter(model).slug}.onnx" if is_starter(model) else Path(model, "model.onnx"))
+    )
     if path.suffix.lower() not in (".onnx", ".zip"):
         raise UserError(f"--out is {path}. Give a file name that ends in .onnx, or in .zip for bioimage.io.")
     if path.exists():
         raise UserError(f"{path} already exists and would be overwritten. Choose another --out.")
     own = read_inputs(list(map(Path, check))).samples if check else []
+    spec = ModelSpec.read(folder := find_model(locate(model)))
     if packaged := path.suffix.lower() == ".zip":
         from imaging.inference import bioimage
 
@@ -42,7 +46,7 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
     from imaging.inference.onnx_file import write_onnx
     from imaging.inference.store import load_pipeline
 
-    log.info("Exporting %s", folder)
+    log.info("Exporting %s", model)
     card = (folder / "README.md").read_text("utf-8") if (folder / "README.md").is_file() else ""
     with tempfile.TemporaryDirectory() as scratch, atomically(path) as partial:
         graph = Path(scratch, "model.onnx")
@@ -54,6 +58,8 @@ def export(model: PathLike, out: PathLike | None = None, check: Sequence[PathLik
         else:
             partial.write_bytes(graph.read_bytes())
     log.info("Checked against the trained model on %d images: %s\nExport: %s", len(images), summary, path)
+    if spec.note:
+        log.info("%s", spec.note)
     return path
 
 

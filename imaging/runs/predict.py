@@ -24,6 +24,7 @@ from imaging.tasks.protocols import Report
 
 log = logging.getLogger(__name__)
 SHOWN = 120
+LISTED = 20  # outlines to correct
 PEOPLE = ("patient", "donor")  # kinds of column
 
 
@@ -41,10 +42,11 @@ def predict(
     An image that cannot be read gets a flagged row, and a UserError is raised after the rest are written.
 
     Args:
-        model: A model folder, a run folder or an export.
+        model: A model folder, a run folder, an export or starter:cumulus.
         inputs: Images, folders and tables.
         out: A new or empty folder.
-        rois: Also write ImageJ outlines, and a table to train on once they are corrected.
+        rois: Also write ImageJ outlines, and a table to train on once they are corrected, least
+            certain first.
         combine: The column that ties an embryo's focal planes together, for combined.csv.
         device: auto, cpu, cuda, cuda:N or mps.
         reading: `columns` (a dict), `images`, `channel` and `um_per_px`, as the settings of those names.
@@ -67,13 +69,15 @@ def predict(
         if combine:
             _write_combined(predictions, combine)
         report = loaded.spec.parts.report(loaded.spec, samples, folder)
-        notes = [*report.limits(), *dataset.file_notes]
+        notes = [*report.limits(), *dataset.file_notes, *filter(None, [loaded.spec.note])]
         ranking = Ranking(predictions, find_cohorts(dataset, combine))
         ranking.write()
         _write_report(predictions, report, model, notes, ranking)
     for note in notes:
         log.info("%s", note)
     log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
+    if rois:
+        log.info("Outlines to correct, least certain first: %s", folder / "corrections.csv")
     if ranking.patients:
         log.info("Each patient's embryos in order: %s", folder / "ranking.csv")
     log.info("Report: %s", folder / "report.html")
@@ -96,13 +100,17 @@ def _write_report(
     predictions: Predictions, report: Report, model: PathLike, notes: list[str], ranking: Ranking
 ) -> None:
     spec, results = predictions.spec, predictions.results
-    shown = sorted(results, key=lambda index: not results[index].flags)[:SHOWN]
+    flagged_first = sorted(results, key=lambda index: not results[index].flags)
+    shown = (_least_certain_first(predictions) if predictions.rois else flagged_first)[:SHOWN]
     summary = f"{_counts(predictions)}. The model is {model}."
     if len(shown) < len(results):
-        summary += f" {len(shown)} are pictured, flagged ones first; predictions.csv has all."
-    sections = [Section("Summary", [summary, *notes, *filter(None, [spec.note]), predictions.flag_summary()])]
+        first = "the least certain" if predictions.rois else "flagged ones"
+        summary += f" {len(shown)} are pictured, {first} first; predictions.csv has all."
+    sections = [Section("Summary", [summary, *notes, predictions.flag_summary()])]
     if unreadable := [[report.samples[index].name, error] for index, error in predictions.unreadable.items()]:
         sections.append(Section("Files that were not read", [Grid(["File", "Why"], unreadable)]))
+    if predictions.rois:
+        sections.append(_corrections_section(predictions, report, shown[:LISTED]))
     sections += ranking.sections(report.names) + report.overview(results, shown)
     write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections)
 
@@ -145,15 +153,41 @@ def _write_combined(predictions: Predictions, column: str) -> None:
     log.info("One prediction for each %s: %s", column, predictions.folder / "combined.csv")
 
 
+def _least_certain_first(predictions: Predictions) -> list[int]:
+    results = predictions.results
+    return sorted(results, key=lambda index: -predictions.decoder.uncertainty(results[index]))
+
+
+def _corrections_section(predictions: Predictions, report: Report, listed: list[int]) -> Section:
+    note = (
+        "The least certain come first, as in corrections.csv. Correct them in ImageJ, delete the rows that "
+        "you have not checked, and train on that table."
+    )
+    rows = [
+        [
+            place,
+            report.names[index],
+            _roi(predictions, index) or "none",
+            "; ".join(predictions.results[index].flags),
+        ]
+        for place, index in enumerate(listed, 1)
+    ]
+    return Section("Outlines to correct", [note, Grid(["", "Image", "Outline", "Flags"], rows)])
+
+
+def _roi(predictions: Predictions, index: int) -> Any:
+    columns = predictions.decoder.columns(predictions.results.get(index))
+    return columns.get("roi_set") or columns.get("roi")
+
+
 def _write_corrections(predictions: Predictions) -> None:
     """A table to train on once people have corrected the outlines."""
     rows = []
-    for index, sample in enumerate(predictions.samples):
+    for index in [*_least_certain_first(predictions), *predictions.unreadable]:
+        sample = predictions.samples[index]
         image = sample.path.resolve()
         with suppress(ValueError):  # on Windows, no relative path leads to another drive
             image = Path(os.path.relpath(image, predictions.folder.resolve()))
-        columns = predictions.decoder.columns(predictions.results.get(index))
-        roi = columns.get("roi_set") or columns.get("roi")
         others = {key: cell for key, cell in sample.columns.items() if not column_key(key).startswith("mask")}
-        rows.append({"image": image.as_posix(), "mask": roi} | others)
+        rows.append({"image": image.as_posix(), "mask": _roi(predictions, index)} | others)
     write_table(predictions.folder / "corrections.csv", rows)

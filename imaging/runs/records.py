@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 
 from imaging.config.instantiate import TARGET
-from imaging.config.settings import Settings
+from imaging.config.settings import Settings, is_starter
 from imaging.data.dataset import Dataset, Sample
 from imaging.data.tables import write_table
-from imaging.files import write_text
+from imaging.files import PathLike, write_text
 from imaging.inference.architectures import backbone_name, network_name
 from imaging.inference.spec import ModelSpec, find_model, member_folders
+from imaging.inference.starters import get_starter
 from imaging.parallel import thread_map
 from imaging.runs.check import CheckedData
 from imaging.runs.outputs import Signature
@@ -56,14 +57,12 @@ def file_hash(path: Path) -> str:
 
 def signature(settings: Settings, hashes: dict[str, str]) -> Signature:
     """Return all that must be the same for a run to be continued."""
-    starts = filter(
-        None,
-        [
-            settings.model.weights,
-            settings.init_from and find_model(Path(settings.init_from)) / "model.safetensors",
-        ],
-    )
-    hashes = hashes | {str(path): file_hash(Path(path)) for path in starts}
+    starts: list[PathLike | None] = [settings.model.weights]
+    if (parent := settings.init_from) and is_starter(parent):
+        hashes = hashes | {parent: get_starter(parent).key}
+    elif parent:
+        starts.append(find_model(Path(parent)) / "model.safetensors")
+    hashes = hashes | {str(path): file_hash(Path(path)) for path in starts if path}
     harmless = ("trainer.workers", "loggers")
     kept = {key: value for key, value in settings.flat().items() if key not in harmless}
     return (
@@ -112,6 +111,7 @@ def describe_recipe(settings: Settings) -> str:
         for key in ("network", "optimizer", "scheduler", "loss_fn", "transform")
     }
     origins = {
+        str(settings.init_from): is_starter(settings.init_from),
         "another run's weights": settings.init_from,
         "its own first weights": settings.network,
         "weights from a file": model.weights,

@@ -13,6 +13,7 @@ from imaging.data.tables import column_key, write_rows, write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import Grid
 from imaging.inference.spec import ModelSpec
+from imaging.inference.starters import starter_column
 from imaging.tasks.protocols import Results, Row
 
 UNREADABLE = "not read"
@@ -65,6 +66,7 @@ class Predictions:
             sample, result = self.samples[index], self.results.get(index)
             flag = f"{UNREADABLE}: {self.unreadable[index]}" if result is None else "; ".join(result.flags)
             row = {"image": sample.name, **self.decoder.columns(result), "flag": flag}
+            row |= starter_column(self.spec.note)
             row |= {"fold": self.folds[index]} if index in self.folds else {}
             rows.append(carry_through(row | (more or {}).get(index, {}), sample.columns))
         write_table(self.folder / "predictions.csv", rows)
@@ -75,7 +77,8 @@ class Predictions:
         def row(sample: Sample, number: int, each: Any) -> Row:
             cells = {"image": sample.name, "object": number, "box": each and " ".join(map(str, each.box))}
             cells |= self.decoder.object_columns(each, sample.um_per_px)
-            return carry_through(cells | {"flag": each and "; ".join(each.flags)}, sample.columns)
+            cells |= {"flag": each and "; ".join(each.flags)} | starter_column(self.spec.note)
+            return carry_through(cells, sample.columns)
 
         rows = [
             row(self.samples[index], number, each)

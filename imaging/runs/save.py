@@ -67,7 +67,7 @@ def _rebuild_problem(spec: ModelSpec, trained: Any, kind: type, data: DataModule
 
     Logits are compared, since an argument such as a dilation changes them but no weight's shape.
     """
-    images = data.examples.dataset(data.indices["val"], augmented=False)[0][0][None]
+    images = data.examples.dataset(data.indices["train"], augmented=False)[0][0][None]
     try:
         with trust(kind), torch.random.fork_rng(devices=[]):
             rebuilt = build_network(spec)

@@ -106,7 +106,8 @@ def run(
                 _save(folder / "model", checked, result, partition)
             elif settings.keep_folds:
                 _save(folder / "folds" / partition.slug.removeprefix("fold-"), checked, result, partition)
-        write_table(folder / "validation.csv", losses)
+        if losses:
+            write_table(folder / "validation.csv", losses)
         seconds = None if continued else round(source.memo.clock() - started, 1)
         duration = "in several sittings" if seconds is None else f"{seconds:.0f} s"
         facts = describe_run(checked, settings, method) | {"Device": f"{learner.device}, {duration}"}

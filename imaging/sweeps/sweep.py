@@ -32,6 +32,8 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
     if not (plan.trials and plan.choices):  # such a search has only sampled its combinations
         _refuse_unused(composed)
     first = next(iter(valid.values()))
+    if not first.split.val_fraction:
+        raise UserError("A sweep judges its trials on validation images. Add split.val_fraction=0.2.")
     source = Source.read(data, first)
     if any(
         (each.task, each.split, each.data_options) != (first.task, first.split, first.data_options)

@@ -140,6 +140,10 @@ class Decoder(ABC):
         """Return one result for several focal planes of an object, or None if none shows it."""
         raise UserError("--combine is for classifiers. Leave it out.")
 
+    def uncertainty(self, result: Any) -> float:
+        """Return a number that puts the saved outlines most in need of correction first, highest first."""
+        return len(result.flags)
+
     def order(self) -> Order | str:
         """Return how results are ranked, or a sentence on how to give them an order, or "" if none can be."""
         return ""

@@ -116,7 +116,9 @@ class TrainingSet(ABC):
 
     def dataset(self, indices: np.ndarray, augmented: bool) -> BatchDataset:
         """Return the examples of these images, as normalised floats and targets."""
-        views = range(self.settings.augment.views if augmented else self.fixed_views)
+        options = self.settings.trainer
+        enough = math.ceil(options.min_batches * options.batch_size / max(1, len(indices)))
+        views = range(max(self.settings.augment.views, enough) if augmented else self.fixed_views)
         keys = np.array(list(product(indices, views)), int).reshape(-1, 2)
         return BatchDataset(keys, partial(self.batch, augmented=augmented))
 

@@ -17,6 +17,7 @@ from imaging.data.splits import Partition
 from imaging.errors import UserError
 from imaging.inference.architectures import network_name
 from imaging.inference.spec import ModelSpec, find_model
+from imaging.inference.starters import locate
 from imaging.inference.store import as_model, build_network, read_weights
 from imaging.memo import Memo
 from imaging.networks.backbones import RANDOM, InitialWeights
@@ -59,7 +60,7 @@ class Learner:
         weights = RANDOM if settings.init_from else InitialWeights(model.pretrained, model.weights)
         network = build_network(self.spec, weights)
         if settings.init_from:
-            _copy_weights(find_model(Path(settings.init_from)), network, self.spec)
+            _copy_weights(settings.init_from, network, self.spec, settings.trainer.device)
         layers = [layer for layer in network.backbone.modules() if list(layer.parameters(recurse=False))]
         for layer in layers[: -model.train_last]:
             for parameter in layer.parameters(recurse=False):
@@ -136,10 +137,11 @@ class Learner:
         return FoldResult(spec, network, rows, validations)
 
 
-def _copy_weights(folder: Path, network: nn.Module, spec: ModelSpec) -> None:
+def _copy_weights(model: str, network: nn.Module, spec: ModelSpec, device: str) -> None:
+    folder = find_model(locate(model, device))
     source = ModelSpec.read(folder)
     if source.members:
-        raise UserError(f"init_from: {folder} is an ensemble. Name one of its members.")
+        raise UserError(f"init_from: {model} is an ensemble. Name one of its members.")
     weights = read_weights(folder)
     if source.parts.decoder(source).describe() != spec.parts.decoder(spec).describe():  # a new head
         weights = {name: value for name, value in weights.items() if not name.startswith("head.")}
@@ -148,6 +150,6 @@ def _copy_weights(folder: Path, network: nn.Module, spec: ModelSpec) -> None:
         network.load_state_dict(weights)
     except RuntimeError:
         raise UserError(
-            f"init_from: {folder} holds another network, {network_name(source.architecture)}. "
-            "Use the task and model settings in that run's config.yaml."
+            f"init_from: {model} holds another network, {network_name(source.architecture)}. "
+            "Use the task and model settings that it was trained with."
         ) from None

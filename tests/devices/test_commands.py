@@ -121,6 +121,19 @@ def test_explain(name, trained, tables, on_gpu, tmp_path):
     assert (tmp_path / "report.html").is_file()
 
 
+def test_a_starter_is_trained_there_and_fine_tuned(tiny_starter, tables, on_gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("IMAGING_CACHE", "off")
+    monkeypatch.setattr("imaging.inference.starters._unpacked", {})
+    data, other = tables["segmenter"]
+    with on_gpu(SECOND) as gpu:
+        command("predict", "starter:cumulus", other, "--out", tmp_path / "outlines")
+    assert set(gpu.steps) == {SECOND}
+    words = ["init_from=starter:cumulus", *BRIEF, *tiny_starter, "trainer.min_batches=1", "augment.views=1"]
+    with on_gpu(SECOND) as gpu:
+        imaging.train(data, *words, out=tmp_path / "run")
+    assert set(gpu.steps) == {SECOND}
+
+
 def test_expansion(trained, tables, on_gpu, rows, tmp_path):
     run, images = trained("segmenter")[0], sorted(tables["segmenter"][1].parent.glob("images/*"))
     for time, image in zip(("before", "after"), images, strict=True):

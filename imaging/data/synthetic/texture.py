@@ -31,3 +31,13 @@ def stack_layers(depths: dict[str, np.ndarray], names: tuple[str, ...], shape: t
 def direction(rng: np.random.Generator) -> complex:
     """A random unit vector. Points are complex numbers here, so that a product is a rotation."""
     return complex(np.exp(2j * np.pi * rng.random()))
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """A random number whose logarithm is uniform, for sizes and strengths that vary by factors."""
+    return float(low * (high / low) ** rng.random())
+
+
+def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur of `sigma` pixels."""
+    return cv2.GaussianBlur(values, (0, 0), sigma)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import is_starter
 from imaging.data.folders import passed_over_note
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.report import Section, counted, number, write_report
 from imaging.files import PathLike, write_json
 from imaging.inference.opening import open_model, read_spec
+from imaging.inference.starters import starter_column
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through, flag_counts
 from imaging.studies.expansion.design import Choices, Design, find_design
@@ -62,7 +64,11 @@ def expansion(
         zona: The zona's name or pixel value in masks of several structures, if it is not called zona.
     """
     folder = choose_output(out, "expansion")
-    if model is not None and get_task(read_spec(model).kind).model_kind != "segmentation":
+    if (
+        model is not None
+        and not is_starter(model)
+        and get_task(read_spec(model).kind).model_kind != "segmentation"
+    ):
         raise UserError(f"{model} is a classifier, which draws no outlines. Give a model of task=cumulus.")
     found = read_pairs(Path(pairs), model is not None, um_per_px)
     found.zona = zona
@@ -77,7 +83,8 @@ def expansion(
         if zona and not any(each.has_zona for each in results):
             raise UserError(f"--zona: no mask of several structures has the label '{zona}'. Check the name.")
         origin = {"model": str(model) if loaded else None, "source": str(pairs)}
-        headlines, sections = _write_results(folder, results, design, origin)
+        note = loaded.spec.note if loaded else None
+        headlines, sections = _write_results(folder, results, design, origin, note)
         drawn = Counter(each.rows[0][f"outline_{time}"] for each in results for time in TIMES)
         outlines = f"{counted(drawn['model'], 'image')} went through {model}; {drawn['given']:,} had a mask."
         notes = [outlines if loaded else "All outlines were given; no model was used.", FLAG_POLICY, skipped]
@@ -93,10 +100,14 @@ def expansion(
 
 
 def _write_results(
-    folder: Path, results: list[Measured], design: Design | str, origin: Row
+    folder: Path, results: list[Measured], design: Design | str, origin: Row, note: str | None
 ) -> tuple[list[str], list[Section]]:
-    """Write the tables and metrics.json. Return the summary's sentences, and the report's other sections."""
-    table = [carry_through(row, each.pair.columns) for each in results for row in each.rows]
+    """Write the tables and metrics.json. Return the summary's sentences, and the report's other sections.
+
+    `note` is the model's.
+    """
+    mark = starter_column(note)
+    table = [carry_through(row | mark, each.pair.columns) for each in results for row in each.rows]
     write_table(folder / "expansion.csv", table)
     rows = [row for each in results for row in each.paired_rows]
     treatments = treatment_groups(rows, [each.pair.columns for each in results for _ in each.paired_rows])
@@ -111,14 +122,16 @@ def _write_results(
     if isinstance(design, Design):
         effects, unflagged = (_effects(design, results, with_flagged) for with_flagged in (True, False))
         metrics["effects"] = effect_rows(effects, unflagged)
-        write_table(folder / "effects.csv", metrics["effects"])
+        write_table(folder / "effects.csv", [row | mark for row in metrics["effects"]])
         headlines += effect_sentences(effects)
         sections.append(effects_section(effects, unflagged, design.sentence(_group_photographs(results))))
     elif design:
         headlines.append(f"No treatment effects. {design}")
     if dishes := [(each.dish, each.pair.columns) for each in results if each.dish]:
         metrics["dishes"] = [dish.summary() for dish, _ in dishes]
-        write_table(folder / "dishes.csv", [carry_through(dish.summary(), cells) for dish, cells in dishes])
+        write_table(
+            folder / "dishes.csv", [carry_through(dish.summary() | mark, cells) for dish, cells in dishes]
+        )
         pictures = [
             (each.dish.summary(), each.picture) for each in shown if each.dish and each.picture is not None
         ]
@@ -131,7 +144,7 @@ def _write_results(
     if singles := [each for each in shown if not each.dish]:
         pictures = [(each.rows[0], each.picture) for each in singles if each.picture is not None]
         sections.append(picture_section(pictures, len(singles)))
-    return headlines, sections
+    return [*headlines, *filter(None, [note])], sections
 
 
 def _group_photographs(results: list[Measured]) -> bool:

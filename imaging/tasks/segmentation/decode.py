@@ -50,6 +50,7 @@ class Segmentation:
     area_px: int | None  # None where no object was found
     flags: list[str]
     objects: list[SegmentedObject] = field(default_factory=list)
+    unsure: float = 0.0  # pixels with probabilities from 0.27 to 0.73, as a share of the area
 
     def label_image(self) -> np.ndarray:
         """Return uint16 (height, width): 0 for the background, n for `objects[n - 1]`."""
@@ -86,6 +87,7 @@ class SavedSegmentation:
     # These two are None unless ROIs were asked for, and blank without an object, or without several.
     roi: str | None = None
     roi_set: str | None = None
+    unsure: float = 0.0
 
 
 class SegmentationDecoder(Decoder):
@@ -115,6 +117,7 @@ class SegmentationDecoder(Decoder):
         several = len(objects) > 1 or outputs["rival"] > RIVAL_SHARE
         flags = [self.several_flag] * bool(several) + objects[0].flags
         result = Segmentation(mask, largest.area, flags + [TOO_MANY] * (len(objects) >= MAX_OBJECTS), objects)
+        result.unsure = float(outputs["unsure"])
         if len(objects) > 1:
             _flag_touching(objects, result.label_image())
         return result
@@ -131,6 +134,7 @@ class SegmentationDecoder(Decoder):
             f"objects/{name}.png",
             None if count == 1 and self.several_flag in result.flags else count,
             [MeasuredObject.of(each.instance, each.flags) for each in result.objects],
+            unsure=result.unsure,
         )
         write_png(folder / saved.mask, result.mask.view(np.uint8) * 255)
         write_png(folder / saved.object_mask, result.label_image())
@@ -167,6 +171,10 @@ class SegmentationDecoder(Decoder):
             MeasuredObject.of(Instance.of("", labels == number), list(filter(None, row["flag"].split("; "))))
             for number, row in enumerate(rows, 1)
         ]
+
+    def uncertainty(self, result: SavedSegmentation) -> float:
+        """Return the unsure share of the largest object, or infinity if none was found."""
+        return result.unsure if result.area_px else np.inf
 
     def difference(self, first: Segmentation, second: Segmentation) -> float:
         if len(first.objects) != len(second.objects):
