@@ -66,7 +66,7 @@ def is_group(before: Outlines, after: Outlines) -> bool:
     both = before, after
     return (
         all(each.several for each in both)
-        or all(len(each.objects or []) > 1 for each in both)
+        or all(len(each.objects or []) > 2 for each in both)
         or any(each.objects and each.several for each in both)
     )
 

@@ -152,6 +152,9 @@ def test_a_models_objects_and_zona_are_taken():
     objects = [SegmentedObject(Instance.of("", mask), []) for mask in (np.isin(image, [1, 2]), image == 3)]
     one, two = (from_model(Segmentation(image == 1, 1, [], objects[:n]), image + 99) for n in (1, 2))
     assert (is_group(one, one), is_group(one, two), is_group(two, two)) == (False, True, True)
+    clump = SegmentedObject(Instance.of("", labels([100], [12]) > 0), [])
+    with_clump = from_model(Segmentation(image == 1, 1, [], [objects[0], clump]), image + 99)
+    assert not is_group(with_clump, with_clump)
     found, missed = (
         from_model(
             StructureSegmentation(np.where(image < most, image, 0), ["cumulus", "zona"], 1, 1, []), image + 99
