@@ -21,6 +21,7 @@ from imaging.transforms.geometry import (
 )
 
 MARGIN = 1.4  # a crop's side, in widths of the complex
+CPU_VIEWS = 16  # at a time. More outgrow the cache, and 200 objects would take gigabytes
 CANDIDATES = 3
 CANDIDATE_LOGIT = -5.0  # lenient: the crop decides
 SMALLEST = 0.02  # a complex's least width, as a share of the frame's
@@ -31,11 +32,19 @@ class CropPipeline(Pipeline):
 
     def window_logits(self, images: Tensor, windows: Tensor, views: int, size: int = 0) -> Tensor:
         """Return (batch, windows, maps, size, size) logits for (batch, windows, 4), low off the image."""
-        size = size or self.preprocessing.size
-        crops = crop_windows(images, windows, size).flatten(0, 1)
-        logits = torch.stack([flip_averaged(member, crops, views) for member in self.members]).mean(0)
-        logits = logits.unflatten(0, windows.shape[:2])
-        return torch.where(on_image(windows, images, size)[:, :, None], logits, NOTHING)
+        crops = crop_windows(images, windows, size or self.preprocessing.size)
+        return self.crop_logits(crops, on_image(windows, images, crops.shape[3]), views)
+
+    def crop_logits(self, crops: Tensor, inside: Tensor, views: int) -> Tensor:
+        """Return the same, given what `crop_windows` and `on_image` gave."""
+        flat = crops.flatten(0, 1)
+        # An export cannot loop over a number of crops that varies.
+        whole = torch.compiler.is_exporting() or not flat.is_cpu
+        means = [
+            torch.stack([flip_averaged(member, part, views) for member in self.members]).mean(0)
+            for part in ([flat] if whole else flat.split(CPU_VIEWS // views))
+        ]
+        return torch.where(inside[:, :, None], torch.cat(means).unflatten(0, crops.shape[:2]), NOTHING)
 
 
 def flip_averaged(network: Any, crops: Tensor, views: int) -> Tensor:

@@ -16,17 +16,20 @@ from imaging.transforms.geometry import (
     box_mean,
     crop_windows,
     in_colour,
+    on_image,
     paste,
     radial_distance,
     square,
     whole_frame,
 )
 
-MARGIN = 1.3  # a crop's side, in widths of the object
-CONTEXT = 2.5  # the same, for the second search
-FIRST_MARGIN = 1.45  # and for the first crop, whose width is a guess
+# The side of a crop, in widths of its object.
+CONTEXT = 2.5  # for the second search
+LOOSE_MARGIN = 1.45  # for the first look, when the width is a guess
+MARGIN = 1.3  # for its outline
 COVERED, APART = 0.7, 0.4  # the least distance between proposals, in widths, after each search
-NEIGHBOURS = 12  # the most that it finds in one crop
+MAX_PROPOSALS = 2 * MAX_OBJECTS
+NEIGHBOURS = 12  # the most proposals from one crop
 SEARCH_ZOOM = 8 / 3  # the side at which the frame is searched, in sides of a crop
 # Least heights on the centre map, which is 1 at an object's centre.
 PROMISING = 0.25  # in the first crop
@@ -70,10 +73,11 @@ class SeparatingPipeline(CropPipeline):
         frame = whole_frame(images)[:, None]
         proposals = self._search(images, frame)
         # This crop may hold only part of an object, or the same object as another.
-        windows, alive = _windows(proposals, FIRST_MARGIN), proposals.scores > 0
-        for ratio in (SAME_RATIO, math.inf):  # at first a much larger object may be several that ran together
+        windows, alive = _windows(proposals, LOOSE_MARGIN), proposals.scores > 0
+        # At first, a much larger object may be several that ran together.
+        for ratio in (SAME_RATIO, math.inf):
             found = self._look(images, windows, alive, 1)
-            order, alive = best(_distinct(found, PROMISING, ratio), MAX_OBJECTS)
+            order, alive = best(_distinct(found, PROMISING, ratio), MAX_PROPOSALS)
             windows = take(around(found.regions, found.windows, MARGIN), order)
         found = self._look(images, windows, alive, self.specs[0].test_views)
         near = box_mean(found.regions.float(), 7) > 0
@@ -104,23 +108,21 @@ class SeparatingPipeline(CropPipeline):
     def _search(self, images: Tensor, frame: Tensor) -> Proposals:
         """Return proposals from the whole frame, each searched again with its surroundings."""
         size = 32 * round(SEARCH_ZOOM * self.preprocessing.size / 32)
-        found = Proposals.joined(
-            peaks(self.window_logits(images, frame, 1, size), frame, 2 * MAX_OBJECTS),
-            spots(crop_windows(images, frame, size)[:, 0], frame, MAX_OBJECTS),
-        )
+        crops = crop_windows(images, frame, size)
+        logits = self.crop_logits(crops, on_image(frame, images, size), 1)
+        found = Proposals.joined(peaks(logits, frame, MAX_PROPOSALS), spots(crops[:, 0], frame, MAX_OBJECTS))
         widest = (found.widths * (found.scores > CERTAIN)).amax(1, True)
-        found = found.where(
-            found.widths > (self.debris_share**0.5 / 2 * widest).clamp(min=self.least_side * 0.6)
-        )
-        found = found.distinct(COVERED, 2 * MAX_OBJECTS)
+        narrowest = 0.6 * self.least_side  # lenient, as the share below is: these widths are rough
+        found = found.where(found.widths > (self.debris_share**0.5 / 2 * widest).clamp(min=narrowest))
+        found = found.distinct(COVERED, MAX_PROPOSALS)
         # Objects that ran together come apart here, and one that fills the frame is seen whole.
         windows = torch.cat([frame, _windows(found, CONTEXT)], 1)
         alive = pad(found.scores, (1, 0), value=1)[..., None, None, None] > 0
         found = peaks(
             torch.where(alive, self.window_logits(images, windows, 1), NOTHING), windows, NEIGHBOURS
         )
-        found = found.where((found.scores > PROMISING) & (found.widths > self.least_side * 0.6))
-        return found.distinct(APART, 2 * MAX_OBJECTS)
+        found = found.where((found.scores > PROMISING) & (found.widths > narrowest))
+        return found.distinct(APART, MAX_PROPOSALS)
 
     def _look(self, images: Tensor, windows: Tensor, alive: Tensor, views: int) -> Found:
         """Return the object in the middle of each window, without the neighbours that touch it."""
@@ -142,8 +144,8 @@ def _neighbours(centres: Tensor, seeds: Tensor) -> Tensor:
         for start, end in ((own % size, tops % size), (own // size, tops // size))
     )
     valleys = heights.gather(2, (y * size + x).long().flatten(2)).reshape(x.shape).amin(2)
-    peaks = heights.gather(2, tops)
-    apart = (valleys < SADDLE * peaks.minimum(heights.gather(2, own))) & (peaks > PROMISING)
+    others = heights.gather(2, tops)
+    apart = (valleys < SADDLE * others.minimum(heights.gather(2, own))) & (others > PROMISING)
     return apart.reshape(centres.shape)
 
 
@@ -162,12 +164,8 @@ def _distinct(found: Found, least_height: float, ratio: float = math.inf) -> Ten
     profiles = torch.stack([regions.sum(2), regions.sum(3)], 2)
     middles = corners + sides * (profiles * steps).sum(3) / profiles.sum(3).clamp(min=1)
     # (batch, crop, other, 2): where each other object's middle lies in each crop.
-    x, y = (
-        ((middles[:, None] - corners[:, :, None]) / sides[:, :, None] * size)
-        .floor()
-        .clamp(-1, size)
-        .unbind(3)
-    )
+    places = (middles[:, None] - corners[:, :, None]) / sides[:, :, None] * size
+    x, y = places.floor().clamp(-1, size).unbind(3)
     framed = pad(regions, (1, 1, 1, 1)).flatten(2)
     holds = framed.gather(2, ((y + 1) * (size + 2) + x + 1).long()) > 0
     numbers = torch.arange(areas.shape[1], device=areas.device)
