@@ -21,6 +21,7 @@ from .runs.ensemble import ensemble as ensemble
 from .runs.evaluate import evaluate as evaluate
 from .runs.explain import explain as explain
 from .runs.export import export as export
+from .runs.figures import figures as figures
 from .runs.predict import predict as predict
 from .runs.save import save_model as save_model
 from .studies.agreement.study import agreement as agreement

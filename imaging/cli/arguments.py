@@ -19,7 +19,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         )
         for key, text in positionals.items():
             parser.add_argument(key, metavar=key.upper(), help=text)
-        if name not in ("cache", "check", "doctor", "export", "label", "outcome serve"):
+        if name not in ("cache", "check", "doctor", "export", "figures", "label", "outcome serve"):
             parser.add_argument(
                 "--out", metavar="DIR", help="a new or empty folder (default: a new one in runs/)"
             )
@@ -109,6 +109,7 @@ def _commands() -> dict[str, argparse.ArgumentParser]:
         metavar="INPUT",
         help="your own images to check the export on as well",
     )
+    add("figures", "write each figure of a report as a PDF", run="a folder with a report.html")
     parser = add("expansion", "measure cumulus expansion from before and after images")
     parser.add_argument(
         "model",

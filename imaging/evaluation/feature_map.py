@@ -11,6 +11,7 @@ from imaging.evaluation.report import Section, literal, new_figure
 
 COMPONENTS = 50
 LEAST_IMAGES = 10
+MARKERS = "os^Dv"
 
 
 def embed(features: np.ndarray) -> np.ndarray:
@@ -27,11 +28,17 @@ def map_section(places: np.ndarray, colourings: dict[str, Sequence[str]]) -> Sec
     figure, axes = new_figure(len(colourings), width=5.4)
     order = sorted({name for names in colourings.values() for name in names}, key=natural_order)
     for axis, (title, names) in zip(axes, colourings.items(), strict=True):
-        for name in order:  # all of them, so that a class keeps its colour
+        for place, name in enumerate(order):  # all of them, so that a class keeps its colour
             chosen = np.array(names) == name
-            axis.plot(*places[chosen].T, "o", ms=4, label=literal(name) if chosen.any() else None)
-        axis.set(title=title, xticks=[], yticks=[])
-        axis.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+            axis.plot(
+                *places[chosen].T,
+                MARKERS[place % len(MARKERS)],
+                ms=4,
+                alpha=0.8,
+                label=literal(name) if chosen.any() else None,
+            )
+        axis.set(title=title, xticks=[], yticks=[], xlabel="t-SNE 1 (no unit)", ylabel="t-SNE 2 (no unit)")
+        axis.legend()
     note = (
         f"Each dot is an image: its features, reduced to {COMPONENTS} principal components, then by t-SNE. "
         "Neighbours look alike to the network. Sizes of clusters and gaps between them mean nothing."

@@ -1,18 +1,23 @@
 """One-file HTML reports. All text is escaped and every picture is inlined."""
 
 import base64
-import io
 import math
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import jinja2
 import numpy as np
 
 from imaging.data.images import encode_jpeg
+from imaging.data.tables import write_rows
 from imaging.evaluation.intervals import MIN_GROUPS
+from imaging.evaluation.methods import Methods
 from imaging.files import write_text
 
 if TYPE_CHECKING:
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
 FEW_GROUPS = 10
+NAME_LENGTH = 70  # of a file in figures/ or tables/
 
 
 @dataclass
@@ -49,7 +55,10 @@ class Section:
 
 
 def new_figure(columns: int = 1, rows: int = 1, width: float = 3.7) -> tuple["Figure", list]:
-    """Return a figure, and its axes as a flat list."""
+    """Return a figure, and its axes as a flat list. A report shows each of the axes as a panel of its own.
+
+    `width` is a panel's, in inches. Legends move under the plots, and the figure's is repeated for each.
+    """
     from matplotlib.figure import Figure  # slow to import, and many commands draw nothing
 
     figure = Figure(figsize=(width * columns, 3.4 * rows), layout="constrained")
@@ -97,18 +106,71 @@ def few_groups_notes(groups: int) -> list[str]:
     return [f"The test set has only {counted(groups, 'independent group')}: {effect}."]
 
 
-def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
-    """Write the sections as one HTML file that needs no other."""
+def write_report(path: Path, title: str, sections: Sequence[Section], methods: Methods | None = None) -> None:
+    """Write one HTML file that needs no other, and beside it figures/, tables/ and methods.md.
+
+    Args:
+        path: Of the HTML file.
+        title: Its heading.
+        sections: Their figures are used up.
+        methods: What was done. Without it, methods.md has only the versions.
+    """
+    files = _Files(path.parent)
+    shown = [
+        (section.title, [files.add(section.title, part) for part in section.parts]) for section in sections
+    ]
+    (methods or Methods()).write(path.with_name("methods.md"))
+    write_text(path, _template().render(title=title, sections=shown, has_figures=bool(files.figures)))
+
+
+@dataclass
+class _Files:
+    """Writes a report's tables and panels, each under a name of its own."""
+
+    folder: Path
+    figures: set[str] = field(default_factory=set)
+    tables: set[str] = field(default_factory=set)
+
+    def add(self, title: str, part: "str | Grid | Gallery | Figure") -> tuple[str, Any]:
+        """Return the part's kind, and what the template shows of it."""
+        if isinstance(part, Grid):
+            name = _new_name(title, self.tables)
+            rows = [list(map(str, row)) for row in [*[part.header] * bool(part.header), *part.rows]] or [[]]
+            write_rows(self.folder / "tables" / f"{name}.csv", rows[0], rows[1:])
+            return "table", (name, part)
+        if not hasattr(part, "savefig"):
+            return "gallery" if isinstance(part, Gallery) else "text", part
+        from imaging.evaluation.panels import panels  # imports Matplotlib
+
+        named = [
+            (_new_name(f"{title} {each.title}", self.figures), each) for each in panels(cast("Figure", part))
+        ]
+        for name, panel in named:
+            write_text(self.folder / "figures" / f"{name}.svg", panel.svg)
+        return "panels", named
+
+
+def _new_name(title: str, taken: set[str]) -> str:
+    """Return a file name that is safe on any system and in a link, and add it to `taken`."""
+    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
+    words = re.findall("[a-z0-9]+", letters)
+    # A panel's title often repeats its section's.
+    kept = [word for place, word in enumerate(words) if len(word) < 4 or word not in words[:place]]
+    stem = "-".join(kept)[:NAME_LENGTH].rstrip("-") or "untitled"
+    names = chain([stem], (f"{stem}-{place}" for place in range(2, len(taken) + 3)))
+    taken.add(name := next(each for each in names if each not in taken))
+    return name
+
+
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.filters |= {"kind": lambda part: type(part).__name__, "inline": _inline}
-    write_text(path, environment.get_template("report.html").render(title=title, sections=sections))
+    environment.filters["inline"] = _inline
+    return environment.get_template("report.html")
 
 
-def _inline(picture: "Figure | np.ndarray") -> str:
-    if not isinstance(picture, np.ndarray):
-        buffer = io.BytesIO()
-        picture.savefig(buffer, format="png", dpi=130)
-        kind, content = "png", buffer.getvalue()
-    else:
-        kind, content = "jpeg", encode_jpeg(picture)
+def _inline(picture: str | np.ndarray) -> str:
+    kind, content = (
+        ("svg+xml", picture.encode()) if isinstance(picture, str) else ("jpeg", encode_jpeg(picture))
+    )
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

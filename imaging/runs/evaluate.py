@@ -16,12 +16,14 @@ from imaging.data.options import DataOptions, data_options
 from imaging.data.patient_hashes import counter_columns
 from imaging.data.tables import column_key
 from imaging.errors import UserError
+from imaging.evaluation.methods import Methods
 from imaging.evaluation.report import Grid, Section, few_groups_notes, write_report
 from imaging.evaluation.subgroups import subgroup_metrics, subgroup_section
 from imaging.files import PathLike, write_bytes, write_json
 from imaging.inference.opening import open_model
 from imaging.inference.spec import ModelSpec
 from imaging.runs.check import CheckedData, already_seen, read_all
+from imaging.runs.methods import evaluation_methods, scoring_sentences
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.random_share import lead_with_random_share
 from imaging.runs.ranking import Ranking
@@ -78,7 +80,10 @@ def evaluate(
         ]
         if other_patients or not loaded.spec.training_patients:
             notes = ["The patients were not compared with those that the model trained on."]
-        write_results(checked, predictions, facts, {"method": "evaluation"}, notes=notes)
+        methods = evaluation_methods(
+            checked, model, patients_compared=bool(dataset.group_columns) and not notes
+        )
+        write_results(checked, predictions, facts, {"method": "evaluation"}, methods, notes=notes)
         if (config := Path(model, "config.yaml")).is_file():
             write_bytes(folder / config.name, config.read_bytes())  # so that compare can tell recipes apart
     return folder
@@ -100,12 +105,14 @@ def write_results(
     predictions: Predictions,
     facts: dict[str, str],
     details: dict[str, Any],
+    methods: Methods,
     sections: Sequence[Section] = (),
     notes: Sequence[str] = (),
 ) -> Assessment:
     """Write predictions.csv, metrics.json and report.html, and return the predictions' scores.
 
-    `facts` are lines of the report on the method, and `details` further entries of metrics.json.
+    `facts` are lines of the report on the method, and `details` further entries of metrics.json. `methods`
+    gains the sentences on scoring.
     """
     predictions.raise_unreadable()
     folder, spec, results = predictions.folder, predictions.spec, dict(sorted(predictions.results.items()))
@@ -155,7 +162,9 @@ def write_results(
         ],
     )
     title = f"{spec.task.capitalize()} {details['method']}"
-    write_report(folder / "report.html", title, [summary, method, *assessment.sections, *sections])
+    ranked = bool(assessment.metrics.get("ranking", {}).get("patients"))
+    methods.sentences += scoring_sentences(checked, len(tested), folds is not None, ranked, list(by))
+    write_report(folder / "report.html", title, [summary, method, *assessment.sections, *sections], methods)
     width = max((len(name) for name, _ in assessment.headline), default=0)
     for name, value in assessment.headline:
         log.info("  %s  %s", name.ljust(width), value)

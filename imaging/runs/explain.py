@@ -14,13 +14,15 @@ from imaging.data.images import write_png
 from imaging.data.options import data_options
 from imaging.data.tables import write_table
 from imaging.errors import UserError
-from imaging.evaluation.feature_map import LEAST_IMAGES, beside_heat, embed, map_section
-from imaging.evaluation.report import Gallery, Grid, Section, write_report
+from imaging.evaluation.feature_map import COMPONENTS, LEAST_IMAGES, beside_heat, embed, map_section
+from imaging.evaluation.methods import Methods
+from imaging.evaluation.report import Gallery, Grid, Section, counted, write_report
 from imaging.evaluation.subgroups import subgroups
 from imaging.files import PathLike
 from imaging.inference.opening import is_export, read_spec
 from imaging.inference.spec import ModelSpec, find_model
 from imaging.progress import progress
+from imaging.runs.methods import model_sentences
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through
 from imaging.tasks.image_level.protocols import NO_EMBRYO
@@ -110,7 +112,16 @@ def explain(
         facts = spec.parts.report(spec, samples, folder).facts()
         overview.parts += [Grid([], list(facts.items())), *filter(None, [spec.note]), *dataset.file_notes]
         sections = [overview, Section("Saliency", [SALIENCY_NOTE, Gallery(pictures, 390)])]
-        write_report(folder / "report.html", f"Explanations: {spec.task}", sections)
+        sentences = [
+            *model_sentences(spec, model),
+            f"The features of {counted(len(samples), 'image')} were reduced to at most {COMPONENTS} "
+            "principal components, and mapped by t-SNE (van der Maaten and Hinton, 2008)."
+            * ("tsne_1" in rows[0]),
+            f"Saliency maps of {counted(len(pictures), 'image')} were made by SmoothGrad (Smilkov et al., "
+            "2017)." * bool(pictures),
+        ]
+        methods = Methods(sentences, ("torch", "captum", "scikit-learn"))
+        write_report(folder / "report.html", f"Explanations: {spec.task}", sections, methods)
     for line in [*dataset.file_notes, f"Report: {folder / 'report.html'}"]:
         log.info("%s", line)
     return folder

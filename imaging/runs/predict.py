@@ -16,11 +16,12 @@ from imaging.errors import UserError, some
 from imaging.evaluation.report import Grid, Section, counted, write_report
 from imaging.files import PathLike
 from imaging.inference.opening import open_model
+from imaging.runs.methods import prediction_methods
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
 from imaging.tasks.image_level.protocols import NO_EMBRYO
-from imaging.tasks.protocols import Report
+from imaging.tasks.protocols import Order, Report
 
 log = logging.getLogger(__name__)
 SHOWN = 120
@@ -72,7 +73,7 @@ def predict(
         notes = [*report.limits(), *dataset.file_notes, *filter(None, [loaded.spec.note])]
         ranking = Ranking(predictions, find_cohorts(dataset, combine))
         ranking.write()
-        _write_report(predictions, report, model, notes, ranking)
+        _write_report(predictions, report, model, notes, ranking, bool(combine))
     for note in notes:
         log.info("%s", note)
     log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
@@ -97,7 +98,12 @@ def _counts(predictions: Predictions) -> str:
 
 
 def _write_report(
-    predictions: Predictions, report: Report, model: PathLike, notes: list[str], ranking: Ranking
+    predictions: Predictions,
+    report: Report,
+    model: PathLike,
+    notes: list[str],
+    ranking: Ranking,
+    combined: bool,
 ) -> None:
     spec, results = predictions.spec, predictions.results
     flagged_first = sorted(results, key=lambda index: not results[index].flags)
@@ -112,7 +118,9 @@ def _write_report(
     if predictions.rois:
         sections.append(_corrections_section(predictions, report, shown[:LISTED]))
     sections += ranking.sections(report.names) + report.overview(results, shown)
-    write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections)
+    ranked_by = ranking.order.by if ranking.patients and isinstance(ranking.order, Order) else ""
+    methods = prediction_methods(predictions, model, combined, ranked_by)
+    write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections, methods)
 
 
 def _check_plane_column(samples: list[Sample], column: str) -> None:

@@ -1,9 +1,7 @@
 """What a run writes down about itself: settings, splits and the model card."""
 
 import hashlib
-import html
 import platform
-import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +13,7 @@ from imaging.config.instantiate import TARGET
 from imaging.config.settings import Settings, is_starter
 from imaging.data.dataset import Dataset, Sample
 from imaging.data.tables import write_table
+from imaging.evaluation.methods import markdown_text
 from imaging.files import PathLike, write_text
 from imaging.inference.architectures import backbone_name, network_name
 from imaging.inference.spec import ModelSpec, find_model, member_folders
@@ -152,16 +151,12 @@ def write_model_card(
         *notes,
     ]
     lines = [
-        f"# Model card: {_escape(spec.task)}\n",
-        *(f"- **{name}**: {_escape(value)}" for name, value in facts.items()),
+        f"# Model card: {markdown_text(spec.task)}\n",
+        *(f"- **{name}**: {markdown_text(value)}" for name, value in facts.items()),
         *["\n## Validation, on held-out images\n\n| Measure | Value (95% interval) |\n|---|---|"]
         * bool(headline),
-        *(f"| {_escape(name)} | {value} |" for name, value in headline),
+        *(f"| {markdown_text(name)} | {value} |" for name, value in headline),
         "\n## Limits\n",
-        *(f"- {_escape(limit)}" for limit in limits),
+        *(f"- {markdown_text(limit)}" for limit in limits),
     ]
     write_text(folder / "README.md", "\n".join(lines) + "\n")
-
-
-def _escape(text: str) -> str:
-    return re.sub(r"([\\`*\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))

@@ -14,11 +14,13 @@ from imaging.data.splits import Partition
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 from imaging.evaluation.curves import learning_curves
+from imaging.evaluation.methods import Methods
 from imaging.files import PathLike, atomically
 from imaging.memo import Memo
 from imaging.progress import progress
 from imaging.runs.check import CheckedData, check_for_training
 from imaging.runs.evaluate import write_results
+from imaging.runs.methods import training_methods
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.records import (
     data_hashes,
@@ -112,7 +114,8 @@ def run(
         duration = "in several sittings" if seconds is None else f"{seconds:.0f} s"
         facts = describe_run(checked, settings, method) | {"Device": f"{learner.device}, {duration}"}
         curves = learning_curves(history, spec.parts.report.score_name)
-        conclude(checked, predictions, facts, {"method": method, "seconds": seconds}, [curves])
+        methods = training_methods(checked, settings, method, folder)
+        conclude(checked, predictions, facts, {"method": method, "seconds": seconds}, methods, [curves])
 
 
 def _validate(
@@ -164,13 +167,14 @@ def conclude(
     predictions: Predictions,
     facts: dict[str, str],
     details: dict[str, Any],
+    methods: Methods,
     sections: list,
 ) -> None:
     """Write the results, and the card of the model that is in their folder."""
     last, notes = checked.partitions[-1], [NOT_A_TEST] if details["method"] == "validation" else []
     if unused := len(checked.dataset) - len(last.train) - len(last.test):
         notes.append(f"The {unused} images whose split is 'test' were left out. Score them with evaluate.")
-    results = write_results(checked, predictions, facts, details, sections, notes)
+    results = write_results(checked, predictions, facts, details, methods, sections, notes)
     write_model_card(predictions.folder / "model", facts, results.headline, notes + checked.notes())
 
 

@@ -7,13 +7,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from imaging.config.compose import key_of
 from imaging.config.instantiate import target_names, trust
 from imaging.data.splits import Partition
 from imaging.data.tables import read_table
-from imaging.evaluation.report import Grid, Section, number
+from imaging.evaluation.methods import in_words
+from imaging.evaluation.report import Grid, Section, counted, number
 from imaging.files import atomically, write_bytes
 from imaging.inference.opening import open_model
 from imaging.runs.check import check_for_training
+from imaging.runs.methods import training_methods
 from imaging.runs.results import Predictions
 from imaging.runs.train import Method, Source, conclude, describe_run, record_fold
 from imaging.sweeps.trials import Trial
@@ -55,8 +58,8 @@ def trial_rows(trials: list[Trial]) -> list[Row]:
     ]
 
 
-def report_choice(source: Source, trials: list[Trial], folder: Path, method: Method) -> None:
-    """Make the sweep's folder a run folder of the winner."""
+def report_choice(source: Source, trials: list[Trial], folder: Path, method: Method, searched: bool) -> None:
+    """Make the sweep's folder a run folder of the winner. With `searched`, Optuna drew the trials."""
     winner = best_trial(trials)
     assert winner.settings
     log.info("Chosen: trial %d, %s", winner.number, " ".join(winner.words))
@@ -96,7 +99,29 @@ def report_choice(source: Source, trials: list[Trial], folder: Path, method: Met
             + ". The best out-of-fold figure of any trial is flattered by being picked; these are not."
         )
         log.info("Corrected for choosing, by nested cross-validation:")
-    conclude(checked, predictions, facts, details, [section])
+    choice = _choice_sentences(trials, checked.targets.loss_name, method, searched)
+    methods = training_methods(checked, winner.settings, method, folder, choice)
+    conclude(checked, predictions, facts, details, methods, [section])
+
+
+def _choice_sentences(trials: list[Trial], loss: str, method: Method, searched: bool) -> list[str]:
+    """For methods.md. It gives the keys that varied but not their values, which may be paths."""
+    words = [word for trial in trials for word in trial.words]
+    varied = dict.fromkeys(key_of(word) for word in words if words.count(word) < len(trials))
+    nested, stopped = method != "training", sum(trial.status != "done" for trial in trials)
+    search = f"a {'random' if nested else 'Bayesian'} search in Optuna (Akiba et al., 2019)"
+    return [
+        f"Hyperparameters were chosen among {counted(len(trials), 'trial')} of "
+        f"{search if searched else 'a grid'}"
+        + f" over {in_words(varied)}" * bool(varied)
+        + f", by the {loss} on validation images"
+        + ", averaged over seeds" * ("seed" in varied)
+        + ".",
+        f"Of these trials, {stopped} failed or were stopped early." * bool(stopped),
+        "The choice was made again within each fold, so the cross-validation is nested (Varma and Simon, "
+        "2006)." * nested,
+        f"The settings below are those chosen{' for the final model' * nested}.",
+    ]
 
 
 def _copy_predictions(trial: Trial, partition: Partition, predictions: Predictions) -> None:

@@ -112,7 +112,7 @@ def sweep(data: PathLike, plan: Plan, out: PathLike | None = None, method: Metho
                 *(f"Trial {trial.number} ({' '.join(trial.words)}) failed: {trial.cause}" for trial in trials)
             )
         if plan.pick:
-            report_choice(source, trials, folder, method)
+            report_choice(source, trials, folder, method, searched=bool(plan.trials))
     if failed := sum(trial.status == "failed" for trial in trials):
         log.info("%d of %d trials failed: see %s", failed, len(trials), folder / "trials.csv")
     log.info("Next: imaging compare %s", folder)

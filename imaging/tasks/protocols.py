@@ -173,6 +173,23 @@ class Assessment:
     notes: list[str] = field(default_factory=list)  # advice that follows from the scores
 
 
+@dataclass
+class TaskMethods:
+    """What methods.md says of a task: whole sentences in the past tense, which name no patient or file.
+
+    An empty one is left out. `imaging.evaluation.references` has the papers that they may cite.
+    """
+
+    reference: str = ""  # what the labels or masks are
+    locating: str = "The object was located in each image and cropped."  # used with `model.locate`
+    size: int | None = None  # the network's input, if it is not `model.size`
+    loss: str = "the task's loss"  # a phrase, after "Training minimised"
+    calibration: str = ""  # what was fitted on validation images
+    output: str = ""  # what is predicted, and any rule or threshold
+    imbalance: str = ""  # how unequal classes were handled
+    measures: str = ""  # how predictions were scored
+
+
 class Report(ABC):
     """Scores and pictures saved results. `folder` is the run's."""
 
@@ -208,6 +225,13 @@ class Report(ABC):
     def limits(self) -> list[str]:
         """Return sentences on what the model cannot do, which `predict` shows with its results."""
         return []
+
+    def methods(self, targets: Any, settings: Settings | None) -> TaskMethods:
+        """Return the task's sentences for methods.md. Here `spec` is the trained model's.
+
+        `targets` is None in predict, and `settings` is None wherever the model was trained earlier.
+        """
+        return TaskMethods()
 
     def facts(self) -> dict[str, str]:
         """Return lines for reports and the model card on what the model predicts."""

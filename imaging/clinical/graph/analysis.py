@@ -34,6 +34,7 @@ def analyse(
         out: A new or empty folder. By default one is made in runs/.
     """
     require("networkx", "imaging graph")
+    from imaging.clinical.graph.methods import graph_methods
     from imaging.clinical.graph.reading import SampleReader
     from imaging.clinical.graph.report import findings, sections
     from imaging.clinical.graph.study import run_study
@@ -61,7 +62,7 @@ def analyse(
         elif study.graph:
             write_text(folder / "edges.csv", "from,to,oriented,disputed,given,r,p,n,u_shaped\n")
         write_json(folder / "metrics.json", study.metrics)
-        write_report(folder / "report.html", f"Dependency graph: {data.name}", report)
+        write_report(folder / "report.html", f"Dependency graph: {data.name}", report, graph_methods(study))
     for text in [source.grouping, *findings(study)]:
         log.info(text)
     for text in study.warnings:

@@ -12,6 +12,7 @@ from imaging.clinical.columns import parse_rules, read_cohort
 from imaging.clinical.outcome.describe import describe
 from imaging.clinical.outcome.inputs import distinct_rows, read_values
 from imaging.clinical.outcome.justify import PATIENTS_FILE, Cases
+from imaging.clinical.outcome.methods import evaluation_methods
 from imaging.clinical.outcome.metrics import score
 from imaging.clinical.outcome.model import BEST, LIMIT, OutcomeModel
 from imaging.clinical.outcome.predict import require_images, stored_settings, table_inputs
@@ -85,7 +86,12 @@ def outcome_evaluate(
     with claim_output(folder):
         write_predictions(folder / "predictions.csv", rows.cohort, added | {"flag": map("; ".join, flags)})
         title = f"External validation: {loaded.outcome}"
-        write_report(folder / "report.html", title, [section for section in sections if section.parts])
+        write_report(
+            folder / "report.html",
+            title,
+            [section for section in sections if section.parts],
+            evaluation_methods(loaded, rows),
+        )
         write_json(folder / "metrics.json", metrics)
     for note in metrics["warnings"]:
         log.warning(note)

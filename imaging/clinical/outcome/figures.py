@@ -13,18 +13,21 @@ from imaging.clinical.outcome.settings import MODELS
 from imaging.clinical.outcome.study import Rows
 from imaging.clinical.outcome.validation import HeldOut
 from imaging.evaluation.auc import roc_curve
+from imaging.evaluation.curves import DASHES, GUIDE
 from imaging.evaluation.report import COLOURS, literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STYLES: dict[str, dict[str, Any]] = {
-    **{name: {"color": colour, "lw": 1} for name, colour in zip(MODELS, COLOURS, strict=False)},
+    **{
+        name: {"color": colour, "lw": 1.1, "ls": dashes}
+        for name, colour, dashes in zip(MODELS, COLOURS, DASHES, strict=False)
+    },
     CLINICAL_ONLY: {"color": COLOURS[5], "lw": 1.5, "ls": "--"},
-    BEST: {"color": COLOURS[6], "lw": 1.8},
+    BEST: {"color": COLOURS[6], "lw": 3, "zorder": 1.5},  # wide, under the model that it may equal
     AGE_ONLY: {"color": COLOURS[7], "lw": 1.5, "ls": "--"},
 }
-GUIDE: dict[str, Any] = {"color": "#777777", "lw": 0.8, "ls": ":"}
 BACKGROUND_ROWS = 300
 MOST_LEVELS = 12
 FEWEST_FOR_RATE = 20
@@ -38,25 +41,33 @@ def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
     thresholds = np.linspace(0.01, top, 80)
     for name, chance in held_out.probabilities.items():
         roc.plot(*roc_curve(y == 1, chance), label=name, **STYLES[name])
-        decision.plot(thresholds, net_benefit(y, chance, thresholds), **STYLES[name])
+        decision.plot(thresholds, net_benefit(y, chance, thresholds), label=name, **STYLES[name])
         for axis, key in zip(calibration, ("calibration_bins", "calibration_tenths"), strict=True):
             bins = map(itemgetter("predicted", "observed", "ci_low", "ci_high"), scores["models"][name][key])
             stated, observed, low, high = zip(*bins, strict=True)
-            axis.plot(stated, observed, marker="o", ms=3, **STYLES[name])
+            axis.plot(stated, observed, marker="o", ms=2 + STYLES[name]["lw"], label=name, **STYLES[name])
             if name == BEST:
-                axis.vlines(stated, low, high, color=STYLES[BEST]["color"], lw=0.8)
-    roc.plot([0, 1], [0, 1], **GUIDE)
+                axis.vlines(stated, low, high, color=STYLES[BEST]["color"], lw=0.8, label="95% limits")
+    roc.plot([0, 1], [0, 1], label="Chance", **GUIDE)
     roc.set(title="ROC", xlabel="1 − specificity", ylabel="Sensitivity")
-    decision.plot(thresholds, net_benefit(y, np.ones(len(y)), thresholds), **GUIDE)
-    decision.axhline(0, **GUIDE)
+    decision.plot(thresholds, net_benefit(y, np.ones(len(y)), thresholds), label="Treat all", **GUIDE)
+    decision.axhline(0, label="Treat none", **GUIDE | {"ls": "-"})
     decision.set(
-        title="Decision curves", xlabel="Threshold", ylabel="Net benefit", ylim=(-0.15 * rate, 1.05 * rate)
+        title="Decision curves",
+        xlabel="Threshold probability",
+        ylabel="Net benefit",
+        ylim=(-0.15 * rate, 1.05 * rate),
     )
     for axis, title in zip(calibration, ("10 bins of equal width", "tenths of the rows"), strict=True):
-        axis.axline((rate, rate), slope=1, **GUIDE)
-        axis.set(title=f"Calibration, {title}", xlabel="Predicted chance", ylabel="Observed rate")
+        axis.axline((rate, rate), slope=1, label="Perfect", **GUIDE)
+        axis.set(
+            title=f"Calibration, {title}",
+            xlabel="Predicted probability",
+            ylabel="Observed rate",
+        )
     calibration[0].set(xlim=(0, 1), ylim=(-0.02, 1.02))
-    figure.legend(*roc.get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=9)
+    for axis in figure.axes:
+        axis.legend()
     return figure
 
 
@@ -93,14 +104,21 @@ def effects(predictor: Predictor, inputs: list[Input], training: Rows, shown: li
             points = places = np.array([np.median(column[own]) for own in groups])
             style = "o-"
         observed = [training.y[own].mean() if own.sum() >= FEWEST_FOR_RATE else np.nan for own in groups]
-        axis.plot(places, observed, "s", color=COLOURS[7], mfc="none")
-        axis.plot(places, partial_dependence(predictor, training.values, index, points), style, ms=4)
-        axis.set_title(literal(textwrap.fill(each.name, 34, max_lines=3, placeholder="…")), fontsize=9)
+        axis.plot(places, observed, "s", color=COLOURS[7], mfc="none", label="Observed rate")
+        axis.plot(
+            places,
+            partial_dependence(predictor, training.values, index, points),
+            style,
+            ms=4,
+            label="Partial dependence",
+        )
+        axis.set_xlabel(literal(textwrap.fill(each.name, 44, max_lines=3, placeholder="…")))
+        axis.legend()
     limits = [limit for axis in axes[: len(shown)] for limit in axis.get_ylim()]
     for place, axis in enumerate(axes):
         axis.set(
             ylim=(min(limits), max(limits)),
-            ylabel="Mean chance" * (place % across == 0),
+            ylabel="Probability of the outcome",
             visible=place < len(shown),
         )
     return figure

@@ -15,6 +15,7 @@ from imaging.clinical.extra import require
 from imaging.clinical.outcome.describe import describe
 from imaging.clinical.outcome.images import image_table
 from imaging.clinical.outcome.justify import PATIENTS_FILE, Cases
+from imaging.clinical.outcome.methods import fit_methods
 from imaging.clinical.outcome.metrics import importance, score, stability
 from imaging.clinical.outcome.model import BEST, OutcomeModel
 from imaging.clinical.outcome.predictions import write_predictions
@@ -75,7 +76,10 @@ def fit(
         _write_model(folder, study, validation, metrics, settings)
         _write_tables(folder, study, validation, metrics)
         title = f"Outcome models: {study.outcome}"
-        write_report(folder / "report.html", title, sections(study, validation, metrics, settings))
+        methods = fit_methods(
+            study, settings, metrics["best"], len(set(validation.repeats[0].folds.tolist()))
+        )
+        write_report(folder / "report.html", title, sections(study, validation, metrics, settings), methods)
         write_json(folder / "metrics.json", metrics)
     for name, each in (metrics["test"] or metrics["cross_validation"])["models"].items():
         log.info("  %-14s AUC %s", name, with_interval(each["auc"]))

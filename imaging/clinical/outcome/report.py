@@ -167,8 +167,7 @@ def performance(title: str, method: str, held_out: HeldOut, scores: dict[str, An
         )
         * (CLINICAL_ONLY in models),
         figures.performance(held_out, scores),
-        "Dotted lines are guessing, treating everyone or no one, and perfect calibration. "
-        "Bars are 95% intervals for best. Always predicting the more common outcome has an accuracy of "
+        "Always predicting the more common outcome has an accuracy of "
         f"{max(scores['events'], scores['n'] - scores['events']) / scores['n']:.3f}.",
     ]
     for key, cut in {"at_threshold": scores["threshold"], "at_half": 0.5}.items():

@@ -60,7 +60,7 @@ def observer_figure(ratings: Ratings, hidden: list[int]) -> Figure:
     if ratings.levels:
         spread.legend(title="Grade", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     spread.set(xlabel="Share of ratings" if ratings.levels else "Rating", ylabel="Observer")
-    deviations.set(xlabel="Rating minus the subject's mean")
+    deviations.set(xlabel="Rating minus the subject's mean (residual)", ylabel="Observer")
     deviations.axvline(0, color=GREY, lw=0.8)
     for axis in (spread, deviations):
         axis.set_yticks(places, [literal(name) for name in ratings.observers])

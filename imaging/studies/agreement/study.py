@@ -11,6 +11,7 @@ from imaging.evaluation.intervals import Estimate
 from imaging.evaluation.report import write_report
 from imaging.files import PathLike, write_json
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.studies.agreement.methods import agreement_methods
 from imaging.studies.agreement.ratings import Ratings, read_ratings
 from imaging.studies.agreement.report import (
     agreement_sections,
@@ -83,7 +84,9 @@ def agreement(
                 write_table(folder / f"{file}.csv", rows)
         write_json(folder / "metrics.json", metrics)
         sections = agreement_sections(results, study.grouping, warnings)
-        write_report(folder / "report.html", f"Observer agreement: {table.name}", sections)
+        write_report(
+            folder / "report.html", f"Observer agreement: {table.name}", sections, agreement_methods(results)
+        )
     log.info(study.grouping)
     for ratings, comparisons in results:
         log.info("Agreement on %s, with robust 95%% intervals:", ratings.method)

@@ -17,6 +17,7 @@ from imaging.evaluation.report import counted, few_groups_notes, write_report
 from imaging.evaluation.scorecard import Measure, Scorecard
 from imaging.files import PathLike, write_json
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.studies.comparison.methods import comparison_methods
 from imaging.studies.comparison.pairing import common_images
 from imaging.studies.comparison.recipes import Recipe, sort_into_recipes
 from imaging.studies.comparison.report import comparison_sections, picking_notes, verdict_notes, with_error
@@ -78,7 +79,8 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
     with claim_output(folder):
         write_table(folder / "leaderboard.csv", [_leaderboard_row(entry, results) for entry in board])
         write_json(folder / "metrics.json", results)
-        write_report(folder / "report.html", title, comparison_sections(results, cards, histories))
+        methods = comparison_methods(results, measures[ranked_by].title)
+        write_report(folder / "report.html", title, comparison_sections(results, cards, histories), methods)
     logged = list(filter(None, [ranked_by, measures[ranked_by].beside]))
     log.info(
         "%s: %s, mean ± standard error over seeds", title, " and ".join(measures[key].title for key in logged)

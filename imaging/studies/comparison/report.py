@@ -5,6 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from imaging.evaluation.auc import roc_curve
+from imaging.evaluation.curves import GUIDE, line_style
 from imaging.evaluation.report import (
     COLOURS,
     Grid,
@@ -206,20 +207,22 @@ def _stability(results: Results) -> Section:
     return Section(title, [note, *cut, Grid([*header, "Top differs among all seeds"], rows[:LISTED])])
 
 
-def _drawn(results: Results) -> list[tuple[dict[str, Any], str]]:
-    """The recipes that get a colour."""
-    return list(zip(results["recipes"], COLOURS[:-1], strict=False))
+def _drawn(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """The recipes that get a colour, each with the style of its lines."""
+    drawn = results["recipes"][: len(COLOURS) - 1]
+    return [(entry, line_style(index, len(drawn))) for index, entry in enumerate(drawn)]
 
 
-def _with_legend(figure: "Figure", results: Results) -> "Figure":
+def _with_legend(figure: "Figure", results: Results, **marks: Any) -> "Figure":
     from matplotlib.lines import Line2D
 
     handles = [
-        Line2D([], [], color=colour, label=literal(textwrap.fill(f"{entry['rank']}. {entry['recipe']}", 48)))
-        for entry, colour in _drawn(results)
+        Line2D(
+            [], [], label=literal(textwrap.fill(f"{entry['rank']}. {entry['recipe']}", 48)), **style | marks
+        )
+        for entry, style in _drawn(results)
     ]
-    figure.legend(handles=handles, loc="outside right upper", frameon=False, fontsize=8)
-    figure.set_figwidth(figure.get_figwidth() + 3)
+    figure.legend(handles=handles)
     return figure
 
 
@@ -227,26 +230,26 @@ def _time(results: Results, card: Scorecard) -> Section | None:
     timed = [entry for entry in results["recipes"] if entry["measures"]["seconds"]["n"]]
     if not timed:
         return None
-    colours = {entry["recipe"]: colour for entry, colour in _drawn(results)}
+    colours = {entry["recipe"]: style["color"] for entry, style in _drawn(results)}
     figure, (axis,) = new_figure(width=5.2)
     for entry in reversed(timed):  # the best on top
         seconds, score = (entry["measures"][key] for key in ("seconds", results["ranked_by"]))
         colour = colours.get(entry["recipe"], COLOURS[-1])
         axis.errorbar(seconds["mean"], score["mean"], score["se"], fmt="o", color=colour, ms=5, lw=1)
     title = card.measures[results["ranked_by"]].title
-    axis.set(xlabel="Seconds a run", ylabel=f"{title}, {results['scored_on']}")
+    axis.set(xlabel="Time of a run (s)", ylabel=f"{title}, {results['scored_on']}")
     axis.set_xlim(0, 1.08 * max(0.1, *(entry["measures"]["seconds"]["mean"] for entry in timed)))
     note = (
         "The time of a whole run, all folds included. Bars are standard errors, and recipes beyond the "
         "legend are grey. Evaluations and runs that were continued have no time."
     )
-    return Section(f"Time and {title}", [note, _with_legend(figure, results)])
+    return Section(f"Time and {title}", [note, _with_legend(figure, results, marker="o", ls="")])
 
 
 def _learning_curves(results: Results, histories: Histories, score_name: str) -> Section | None:
     curves = [
-        ([row for row in history if row["round"] == 1], colour)
-        for entry, colour in _drawn(results)
+        ([row for row in history if row["round"] == 1], style)
+        for entry, style in _drawn(results)
         for history in histories[entry["recipe"]]
         if history
     ]
@@ -254,11 +257,11 @@ def _learning_curves(results: Results, histories: Histories, score_name: str) ->
         return None
     figure, axes = new_figure(2, width=4.4)
     for axis, (key, name) in zip(axes, {"val_loss": "loss", "val_score": score_name}.items(), strict=True):
-        for rows, colour in reversed(curves):
+        for rows, style in curves:
             kept = [place for place, row in enumerate(rows) if row["kept"]]
             points = ([row[column] for row in rows] for column in ("epoch", key))
-            axis.plot(*points, "-o", color=colour, lw=1, ms=4, markevery=kept)
-        axis.set(xlabel="Epoch", ylabel=f"Validation {name}")
+            axis.plot(*points, marker="o", ms=3 * style["lw"], markevery=kept, **style)
+        axis.set(xlabel="Epoch (dot: the one kept)", ylabel=f"Validation {name}")
         axis.locator_params("x", integer=True)
     note = "One line a seed: the stored model's first validation split. The dot is the epoch kept."
     return Section(
@@ -273,11 +276,13 @@ def _roc_curves(results: Results, cards: Cards) -> Section | None:
         return None
     figure, axes = new_figure(min(len(names), 2), math.ceil(len(names) / 2), width=4)
     for axis, name in zip(axes, names, strict=False):
-        for entry, colour in reversed(_drawn(results)):
+        for entry, style in _drawn(results):
             for card in cards[entry["recipe"]]:
-                axis.plot(*roc_curve(*card.roc[name]), color=colour, lw=1)
-        axis.plot([0, 1], [0, 1], ":", color=COLOURS[-1], lw=1)
-        axis.set(xlabel="1 − specificity", ylabel="Sensitivity", title=literal(name))
+                axis.plot(*roc_curve(*card.roc[name]), **style)
+        axis.plot([0, 1], [0, 1], **GUIDE)
+        axis.set(
+            xlabel="1 − specificity", ylabel="Sensitivity", title=literal(f"ROC: {name} against the rest")
+        )
     for axis in axes[len(names) :]:
         axis.remove()
     note = f"One line a seed, on the {results['scored_on']} images."

@@ -91,14 +91,20 @@ def _plot(effects: Sequence[Effect]) -> "Figure":
 
     figure, (axis,) = new_figure(width=7)
     figure.set_figheight(1.7 + 0.45 * len(effects))
-    key = {"No effect": axis.axvline(1, ls=":", color="grey", lw=1)}
+    axis.axvline(1, ls=":", color="grey", lw=1, label="No effect")
     for place, effect in enumerate(effects):
         if effect.not_tested:
-            key["Ratio, not tested"] = axis.plot(effect.ratio, place, "D", color=COLOURS[1], mfc="white")[0]
+            axis.plot(effect.ratio, place, "D", color=COLOURS[1], mfc="white", label="Ratio, not tested")
             continue
         reach = [[effect.ratio - effect.ci_low], [effect.ci_high - effect.ratio]]
-        key["Ratio and 95% interval"] = axis.errorbar(
-            effect.ratio, place, xerr=reach, fmt="o", color=COLOURS[0], capsize=3
+        axis.errorbar(
+            effect.ratio,
+            place,
+            xerr=reach,
+            fmt="o",
+            color=COLOURS[0],
+            capsize=3,
+            label="Ratio and 95% interval",
         )
     axis.set_yticks(np.arange(len(effects)), [short_label(effect.treatment) for effect in effects])
     axis.set(xscale="log", ylim=(len(effects) - 0.4, -0.6))
@@ -108,5 +114,5 @@ def _plot(effects: Sequence[Effect]) -> "Figure":
     axis.xaxis.set_major_locator(wide if high > 6 * low else MaxNLocator(7, steps=[1, 2, 5, 10]))
     axis.xaxis.set_minor_locator(NullLocator())
     axis.xaxis.set_major_formatter("{x:g}")
-    figure.legend(key.values(), key.keys(), loc="outside upper center", ncols=3, frameon=False)
+    axis.legend()
     return figure

@@ -54,8 +54,10 @@ def distribution_section(title: str, groups: dict[str, list[Row]]) -> Section:
             values = np.array([row[column] for row in rows], float)
             flagged = np.array([bool(row["flag"]) for row in rows])
             x = place + np.random.default_rng(0).uniform(-0.17, 0.17, len(rows))
-            axis.plot(x[~flagged], values[~flagged], ".", color=COLOURS[0], alpha=0.7)
-            axis.plot(x[flagged], values[flagged], "x", color=COLOURS[1])
+            axis.plot(x[~flagged], values[~flagged], ".", color=COLOURS[0], alpha=0.7, label="Pair")
+            axis.plot(
+                x[flagged], values[flagged], "x", color=COLOURS[1], label="Flagged pair" * bool(flagged.any())
+            )
             if (measured := values[~np.isnan(values)]).size:
                 axis.boxplot(
                     measured, positions=[place], widths=0.5, showfliers=False, medianprops={"color": "black"}
@@ -67,6 +69,8 @@ def distribution_section(title: str, groups: dict[str, list[Row]]) -> Section:
         axis.set_xticks(range(len(groups)), labels, **({"rotation": 30, "ha": "right"} if slanted else {}))
         axis.set(ylabel=MEASURES[column], xlim=(-0.6, len(groups) - 0.4))
         axis.axhline(0, ls=":", color="grey", lw=1)
+        axis.plot([], [], "ks", mfc="none", label="Median, quartiles")
+        axis.legend()
     header = ["Measure", "Group", "n", "Median", "Quartiles", "n unflagged", "Median", "Quartiles"]
     return Section(title, [figure, Grid(header, table)])
 

@@ -16,6 +16,7 @@ from imaging.evaluation.report import Section, counted, number, write_report
 from imaging.files import PathLike, write_json
 from imaging.inference.opening import open_model, read_spec
 from imaging.inference.starters import starter_column
+from imaging.runs.methods import model_sentences
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through, flag_counts
 from imaging.studies.expansion.design import Choices, Design, find_design
@@ -24,6 +25,7 @@ from imaging.studies.expansion.effects_report import effect_rows, effect_sentenc
 from imaging.studies.expansion.groups_report import dishes_section, pairing_sentence
 from imaging.studies.expansion.measures import Row, summarise, treatment_groups
 from imaging.studies.expansion.measuring import Measured, measure_all
+from imaging.studies.expansion.methods import expansion_methods
 from imaging.studies.expansion.pairs import read_pairs
 from imaging.studies.expansion.report import FLAG_POLICY, distribution_section, picture_section
 from imaging.studies.expansion.scale import TIMES
@@ -84,7 +86,7 @@ def expansion(
             raise UserError(f"--zona: no mask of several structures has the label '{zona}'. Check the name.")
         origin = {"model": str(model) if loaded else None, "source": str(pairs)}
         note = loaded.spec.note if loaded else None
-        headlines, sections = _write_results(folder, results, design, origin, note)
+        metrics, headlines, sections = _write_results(folder, results, design, origin, note)
         drawn = Counter(each.rows[0][f"outline_{time}"] for each in results for time in TIMES)
         outlines = f"{counted(drawn['model'], 'image')} went through {model}; {drawn['given']:,} had a mask."
         notes = [outlines if loaded else "All outlines were given; no model was used.", FLAG_POLICY, skipped]
@@ -93,7 +95,10 @@ def expansion(
         )
         summary = Section("Summary", [*headlines, *filter(None, notes), *flags])
         title = f"Cumulus expansion: {Path(pairs).resolve().name}"
-        write_report(folder / "report.html", title, [summary, *sections])
+        network = model_sentences(loaded.spec, model) if loaded and model else []
+        write_report(
+            folder / "report.html", title, [summary, *sections], expansion_methods(metrics, drawn, network)
+        )
     log.info("\n".join(headlines))
     log.info("Table: %s\nReport: %s", folder / "expansion.csv", folder / "report.html")
     return folder
@@ -101,8 +106,8 @@ def expansion(
 
 def _write_results(
     folder: Path, results: list[Measured], design: Design | str, origin: Row, note: str | None
-) -> tuple[list[str], list[Section]]:
-    """Write the tables and metrics.json. Return the summary's sentences, and the report's other sections.
+) -> tuple[Row, list[str], list[Section]]:
+    """Write the tables and metrics.json. Return that, the summary's sentences and the other sections.
 
     `note` is the model's.
     """
@@ -144,7 +149,7 @@ def _write_results(
     if singles := [each for each in shown if not each.dish]:
         pictures = [(each.rows[0], each.picture) for each in singles if each.picture is not None]
         sections.append(picture_section(pictures, len(singles)))
-    return [*headlines, *filter(None, [note])], sections
+    return metrics, [*headlines, *filter(None, [note])], sections
 
 
 def _group_photographs(results: list[Measured]) -> bool:

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -17,6 +18,7 @@ from imaging.data.folders import distinct_names
 from imaging.data.images import to_rgb, write_png
 from imaging.data.tables import parse_number, write_table
 from imaging.errors import UserError
+from imaging.evaluation.methods import Methods, in_words
 from imaging.evaluation.report import Gallery, Grid, Section, counted, write_report
 from imaging.files import PathLike
 from imaging.progress import progress
@@ -29,6 +31,13 @@ from imaging.studies.timelapse.timestamps import find_time, find_well
 from imaging.studies.timelapse.video import open_video
 
 log = logging.getLogger(__name__)
+TIME_ORIGINS = {
+    "read": "read from the text in the frame",
+    "estimated": "estimated from other frames' times",
+    "counted": "counted from a given start",
+    "table": "taken from a table",
+    "name": "taken from the file's name",
+}
 FAR = 0.5  # hours
 PICTURE_WIDTH = 280
 STRIP_HEIGHT = 30
@@ -119,7 +128,12 @@ def frames(
         if skipped:
             write_table(folder / "skipped.csv", skipped)
         title = f"Frames at {', '.join(f'{hour:g}' for hour in hours)} h"
-        write_report(folder / "report.html", title, _sections(rows, pictures, skipped, notes))
+        write_report(
+            folder / "report.html",
+            title,
+            _sections(rows, pictures, skipped, notes),
+            _methods(len(sources), hours, rows),
+        )
     flagged = sum(bool(row["flag"]) for row in rows)
     log.info("%s taken, %d flagged: %s", counted(len(rows), "frame"), flagged, folder / "frames.csv")
     log.info("Report: %s", folder / "report.html")
@@ -143,6 +157,20 @@ def _parse_hours(at: float | str | Iterable[float]) -> list[float]:
             f"--at {at} could be one hour or two. Write {at.replace(',', '.')} or {hours[1]:g},{hours[0]:g}."
         )
     return sorted(set(hours))
+
+
+def _methods(videos: int, hours: list[float], rows: list[dict]) -> Methods:
+    origins = Counter(TIME_ORIGINS[row["hours_from"]] for row in rows)
+    return Methods(
+        [
+            f"From {counted(videos, 'time-lapse recording')}, the frame nearest to "
+            f"{in_words(f'{hour:g}' for hour in hours)} hours after insemination was taken.",
+            f"This gave {len(rows):,} of the {counted(videos * len(hours), 'frame')} sought, of which the "
+            f"software flagged {sum(bool(row['flag']) for row in rows):,} for review.",
+            f"The time was {in_words(f'{how} for {count:,}' for how, count in origins.items())}.",
+        ],
+        ("av", "rapidocr"),
+    )
 
 
 def _parse_interval(interval: float | str | None) -> float | None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.data.images import to_grey
 from imaging.errors import UserError, some
 from imaging.evaluation.classification import NO_CLASS, level_metrics, subgroup_measures
@@ -15,6 +16,7 @@ from imaging.parallel import thread_map
 from imaging.tasks.classification.decode import Classification
 from imaging.tasks.classification.graders import beside_graders, graders_headline, graders_section
 from imaging.tasks.classification.hierarchy import Hierarchy
+from imaging.tasks.classification.methods import classifier_methods
 from imaging.tasks.classification.metrics import class_numbers, varies
 from imaging.tasks.classification.report import (
     PER_CLASS,
@@ -25,7 +27,7 @@ from imaging.tasks.classification.report import (
 )
 from imaging.tasks.classification.targets import Labels, unseen_notes
 from imaging.tasks.image_level.protocols import NO_EMBRYO
-from imaging.tasks.protocols import Assessment, Report, Results
+from imaging.tasks.protocols import Assessment, Report, Results, TaskMethods
 
 WORST_SHOWN = 18
 SUSPECT_BELOW = 0.1
@@ -103,6 +105,9 @@ class ClassificationReport(Report):
             "Decision rule": decision_rule(classes),
         }
         return {name: text for name, text in facts.items() if text}
+
+    def methods(self, targets: Labels | None, settings: Settings | None) -> TaskMethods:
+        return classifier_methods(self.classes, self.spec.calibration.get("temperature"), targets, settings)
 
     def limits(self) -> list[str]:
         return unseen_notes(self.classes)

@@ -9,6 +9,7 @@ import numpy as np
 
 from imaging.evaluation.auc import roc_curve
 from imaging.evaluation.classification import as_scored, confidence_bins, reliability
+from imaging.evaluation.curves import GUIDE, line_style
 from imaging.evaluation.intervals import Jackknife
 from imaging.evaluation.report import Grid, Section, literal, new_figure, number, with_count, with_interval
 
@@ -143,16 +144,15 @@ def _figure(
     _draw_confusion(confusion, metrics["confusion"], names)
     for k, values in enumerate(metrics["per_class"].values()):
         if 0 < values["n"] < len(truth):
-            label = f"{names[k]} (AUC {number(values['auc']['value'])})"
-            roc.plot(*roc_curve(truth == k, scores[:, k]), label=label)
-    if roc.lines:
-        roc.legend(fontsize=8, frameon=False, loc="lower right")
+            label = f"{'Class ' * names[k].isdigit()}{names[k]} (AUC {number(values['auc']['value'])})"
+            roc.plot(*roc_curve(truth == k, scores[:, k]), label=label, **line_style(k, len(names)))
     roc.set(title="ROC, each class against the rest", xlabel="1 − specificity", ylabel="Sensitivity")
     answered = is_likeliest.any(1)
     right = (is_true & is_likeliest).any(1)
     _draw_calibration(calibration, scores[answered].max(1), right[answered], groups[answered])
-    for axis in (roc, calibration):
-        axis.plot([0, 1], [0, 1], ":", color="grey")
+    for axis, label in ((roc, "Chance"), (calibration, "Perfect calibration")):
+        axis.plot([0, 1], [0, 1], label=label, **GUIDE)
+        axis.legend()
     return figure
 
 
@@ -162,7 +162,7 @@ def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, g
     shares = [jackknife.proportion(right, bins == each) for each in np.unique(bins)]
     low, high = ([share[key] for share in shares] for key in ("ci_low", "ci_high"))
     axis.vlines(stated, low, high, lw=0.8)
-    axis.plot(stated, observed, "o")
+    axis.plot(stated, observed, "o", label="Bin of images")
     axis.set(
         title="Calibration, with 95% limits",
         xlabel="Probability of the likeliest class",
@@ -183,4 +183,4 @@ def _draw_confusion(axis: "Axes", counts: np.ndarray, names: list[str]) -> None:
     axis.set_yticks(
         range(len(names)), names, rotation=90 * (len(names) == 2 and not crowded), va="center", size=9
     )
-    axis.set(title="Confusion matrix", xlabel="Predicted", ylabel="Label")
+    axis.set(title="Confusion matrix", xlabel="Predicted class", ylabel="Label (shade: share of its images)")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.evaluation.intervals import Jackknife, no_interval
 from imaging.evaluation.report import Grid, Section, number, with_count, with_interval
 from imaging.tasks.classification.graders import graders_headline
@@ -14,7 +15,7 @@ from imaging.tasks.gardner.kromp import add_benchmark
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.multi_target.assessment import MultiTargetReport
 from imaging.tasks.multi_target.metrics import flatten
-from imaging.tasks.protocols import Assessment, Results
+from imaging.tasks.protocols import Assessment, Results, TaskMethods
 
 UNDEFINED = (
     "ICM and TE are undefined at expansion 1 and 2. They are scored where neither the label nor the "
@@ -60,6 +61,16 @@ class GardnerReport(MultiTargetReport):
             )
         add_benchmark(whole, [self.samples[index] for index in results], truth, found, groups)
         return whole
+
+    def methods(self, targets: Any, settings: Settings | None) -> TaskMethods:
+        methods = super().methods(targets, settings)
+        methods.reference = f"Labels were Gardner grades (Gardner and Schoolcraft, 1999). {methods.reference}"
+        methods.measures += (
+            " The inner cell mass (ICM) and trophectoderm (TE) were scored where neither the label nor the "
+            "prediction had an expansion under 3. Agreement within one grade and the accuracy of the whole "
+            "grade were also given."
+        )
+        return methods
 
     def headline(self, name: str, part: Assessment) -> list[tuple[str, str]]:
         metrics = flatten(part.metrics)

@@ -7,6 +7,7 @@ import numpy as np
 
 from imaging.tasks.protocols import Outputs, Targets
 
+LOCATING = "The embryo was located in each image by its texture, and cropped."  # for methods.md
 NO_EMBRYO = "no embryo found"
 UNLIKE_TRAINING = "unlike the training images"
 EMBRYO_TEXTURE = 0.7

@@ -1,20 +1,23 @@
 """Scores each target as a classifier of its own, and joins the reports."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.errors import UserError
 from imaging.evaluation.intervals import UNIT, Estimate, Jackknife
 from imaging.evaluation.report import Section
 from imaging.tasks.classification.assessment import ClassificationReport
+from imaging.tasks.classification.methods import class_list, classifier_methods
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 from imaging.tasks.multi_target.classes import target_column, target_specs
 from imaging.tasks.multi_target.metrics import correctness, flatten, mean_accuracy
 from imaging.tasks.multi_target.targets import LabelsByTarget
-from imaging.tasks.protocols import Assessment, Report, Results
+from imaging.tasks.protocols import Assessment, Report, Results, TaskMethods
 
 SUBGROUP_MEASURES = ("class accuracy", "majority baseline", "AUC")  # all would make the tables too wide
 
@@ -40,6 +43,21 @@ class MultiTargetReport(Report):
             for name, part in self.parts.items()
             for key, text in part.facts().items()
         }
+
+    def methods(self, targets: LabelsByTarget | None, settings: Settings | None) -> TaskMethods:
+        title, (first, part) = self.spec.output.title, next(iter(self.parts.items()))
+        alike = classifier_methods(part.classes, None, targets.parts[first] if targets else None, settings)
+        classes = "; ".join(
+            f"for {title(name)}, {class_list(each.classes)}" for name, each in self.parts.items()
+        )
+        balanced = ", relative to its prevalence" * part.classes.balance
+        return replace(
+            alike,
+            loss=f"the sum, over the targets that had a label, of {alike.loss}",
+            output=f"The model gave probabilities for each target's classes: {classes}. For each, the "
+            f"class with the highest probability{balanced} was predicted.",
+            measures=f"{alike.measures} Each target was scored on the images that had its label.",
+        )
 
     def limits(self) -> list[str]:
         return [self.named(name, line) for name, part in self.parts.items() for line in part.limits()]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.data.images import read_image
 from imaging.data.masks import majority
 from imaging.evaluation.intervals import UNBOUNDED, UNIT, Bounds, Estimate, Jackknife
@@ -12,13 +13,15 @@ from imaging.evaluation.pictures import numbered_picture
 from imaging.evaluation.report import Gallery, Grid, Section, counted, number, with_count, with_interval
 from imaging.parallel import thread_map
 from imaging.progress import progress
-from imaging.tasks.protocols import Assessment, Report, Results
+from imaging.tasks.protocols import Assessment, Report, Results, TaskMethods
 from imaging.tasks.segmentation.decode import SavedSegmentation
 from imaging.tasks.segmentation.metrics import LOST_BELOW, score_case, segmentation_metrics
 from imaging.tasks.segmentation.report import (
+    LOCATING,
     MODEL_COLOUR,
     TRUTH_COLOUR,
     accuracy_section,
+    dice_loss_phrase,
     observer_section,
     outline_picture,
 )
@@ -33,6 +36,22 @@ class SegmentationReport(Report):
     """Overlap, areas, and the model beside the observers."""
 
     score_name = "Dice"
+
+    def methods(self, targets: Masks | None, settings: Settings | None) -> TaskMethods:
+        observers = max((len(sample.masks) for sample in self.samples), default=0)
+        return TaskMethods(
+            reference="The reference outline was the majority vote of an image's observers."
+            * (observers > 1),
+            locating=LOCATING.format("complex"),
+            loss=dice_loss_phrase(settings, "binary cross-entropy"),
+            output="Pixels with a probability above 0.5 formed the outline"
+            + ", and holes in it were filled" * self.spec.output.fill_holes
+            + ".",
+            measures="Outlines were scored at each image's own size by the Dice coefficient (Dice, 1945), "
+            "intersection over union and boundary distance, and areas by their percentage error, ICC(2,1) "
+            "(Shrout and Fleiss, 1979) and limits of agreement (Bland and Altman, 1986). A complex that was "
+            "not found scored a Dice of 0.",
+        )
 
     def assess(
         self, targets: Masks, results: Results, groups: np.ndarray, folds: np.ndarray | None = None

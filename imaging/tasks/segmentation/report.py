@@ -5,13 +5,28 @@ from typing import Any
 import cv2
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.data.images import to_rgb
+from imaging.evaluation.curves import GUIDE
 from imaging.evaluation.pictures import Window, crop_resize
 from imaging.evaluation.report import Grid, Section, new_figure, number, with_interval
 from imaging.tasks.segmentation.metrics import MODEL
 
 MODEL_COLOUR, TRUTH_COLOUR = (255, 40, 0), (0, 200, 255)
 PICTURE_SIDE = 260
+LOCATING = "The network first found the {} in a shrunken image, and then outlined it in a crop."
+
+
+def dice_loss_phrase(settings: Settings | None, cross_entropy: str) -> str:
+    """Return the built-in loss in words, for methods.md. `cross_entropy` is the name of that term."""
+    terms = (
+        {"the soft Dice loss": settings.loss.dice, cross_entropy: settings.loss.cross_entropy}
+        if settings
+        else {}
+    )
+    return " plus ".join(
+        name + f" (weight {weight:g})" * (weight != 1) for name, weight in terms.items() if weight
+    )
 
 
 def outline_picture(
@@ -41,16 +56,24 @@ def accuracy_section(metrics: dict[str, Any], cases: list[dict[str, Any]]) -> Se
     overlaps = [case["dice"] for case in cases]
     histogram.hist(overlaps, np.linspace(min(0.9, *overlaps), 1, 26).tolist())
     histogram.set(title="Dice of each image", xlabel="Dice", ylabel="Images")
+    histogram.locator_params("y", integer=True)
     found, true = np.array([(case["areas"][MODEL], case["true_area_px"]) for case in cases], float).T
-    scatter.plot(true, found, ".")
-    scatter.axline((0, 0), slope=1, ls=":", color="grey")
-    scatter.set(title="Area", xlabel="Reference (px)", ylabel="Model (px)")
+    scatter.plot(true, found, ".", label="Image")
+    scatter.axline((0, 0), slope=1, label="Equal areas", **GUIDE)
+    scatter.set(title="Area", xlabel="Reference's area (pixels)", ylabel="Model's area (pixels)")
+    scatter.locator_params(nbins=5)
+    scatter.legend()
     bland_altman.plot((found + true) / 2, [case["area_error_percent"] for case in cases], ".")
     low, high = metrics["area_limits_of_agreement_percent"]
-    for level, style in ((metrics["area_error_percent"]["value"], "-"), (low, "--"), (high, "--")):
-        bland_altman.axhline(level, ls=style, color="grey", lw=1)
+    bland_altman.axhline(metrics["area_error_percent"]["value"], color="black", lw=1, label="Bias")
+    for level in (low, high):
+        bland_altman.axhline(level, ls="--", color="black", lw=1, label="95% limits of agreement")
+    bland_altman.locator_params("x", nbins=5)
+    bland_altman.legend()
     bland_altman.set(
-        title="Bland-Altman", xlabel="Mean of both areas (px)", ylabel="Model − reference (% of reference)"
+        title="Bland-Altman",
+        xlabel="Mean of both areas (pixels)",
+        ylabel="Model − reference (% of reference)",
     )
     rows = [
         ["Lowest Dice", number(metrics["lowest_dice"])],

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.evaluation.intervals import UNIT, Estimate, Jackknife
+from imaging.evaluation.methods import in_words
 from imaging.evaluation.pictures import Window, crop_resize
 from imaging.evaluation.report import Gallery, Grid, Section, literal, new_figure, number, with_interval
 from imaging.parallel import thread_map
 from imaging.progress import progress
-from imaging.tasks.protocols import Assessment, Report, Results
-from imaging.tasks.segmentation.report import PICTURE_SIDE, outline_picture
+from imaging.tasks.protocols import Assessment, Report, Results, TaskMethods
+from imaging.tasks.segmentation.report import LOCATING, PICTURE_SIDE, dice_loss_phrase, outline_picture
 from imaging.tasks.structures.decode import IGNORED, SavedStructures
 from imaging.tasks.structures.metrics import score_case, structure_metrics
 from imaging.tasks.structures.targets import StructureMasks
@@ -42,6 +44,20 @@ class StructureReport(Report):
     """Overlap, areas and thickness for each structure."""
 
     score_name = "Dice"
+
+    def methods(self, targets: StructureMasks | None, settings: Settings | None) -> TaskMethods:
+        return TaskMethods(
+            locating=LOCATING.format("object"),
+            size=int(self.spec.calibration.get("size", 0)) or None,
+            loss=dice_loss_phrase(settings, "cross-entropy")
+            + ", for the structures and for the object's hull",
+            calibration="Each model's input size was chosen from the thickness of its training masks; the "
+            "size given is the final model's.",
+            output=f"Each pixel was labelled as background or as one of {in_words(self.spec.output.names)}.",
+            measures="Each structure was scored at the image's own size by the Dice coefficient "
+            "(Dice, 1945), intersection over union, and the errors of area and thickness. A structure that "
+            "neither the reference nor the model had in an image was not scored there.",
+        )
 
     def assess(
         self, targets: StructureMasks, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
