@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ SVG_SETTINGS: Any = {
     "savefig.bbox": None,
     "font.sans-serif": ["DejaVu Sans", "Arial"],
 }
+MISSING_GLYPH = "Glyph|Matplotlib currently does not support"  # the starts of its warnings
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -104,7 +106,8 @@ def _svg(
         for artist, count in [*marks, *((each, len(each.get_offsets())) for each in axis.collections)]:
             artist.set_rasterized(count > MOST_VECTOR_MARKS or artist.get_rasterized())
     text = io.StringIO()
-    with rc_context(SVG_SETTINGS):
+    with rc_context(SVG_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", MISSING_GLYPH)  # a viewer finds it in another font
         # With a layout engine, saving would draw everything twice.
         figure.set_layout_engine(None)
         ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06).execute(figure)

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import warnings
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,6 +16,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, TransformedPath
 from PIL import Image
+
+from imaging.evaluation.panels import MISSING_GLYPH
 
 LINK = "{http://www.w3.org/1999/xlink}href"
 NUMBER = re.compile(r"-?[\d.]+(?:e[-+]?\d+)?")
@@ -31,8 +34,11 @@ def svg_to_pdf(svg: bytes) -> bytes:
         width, height = (float(root.attrib[side].removesuffix("mm")) / 25.4 for side in ("width", "height"))
         figure, content = Figure(figsize=(width, height), layout="none"), io.BytesIO()
         figure.add_artist(_Drawing(root, 72 * width / _numbers(root.attrib["viewBox"])[2], 72 * height))
-        with rc_context(PDF_SETTINGS):
+        with rc_context(PDF_SETTINGS), warnings.catch_warnings():
+            warnings.filterwarnings("error", MISSING_GLYPH)
             figure.savefig(content, format="pdf", metadata={"CreationDate": None})
+    except UserWarning:
+        raise ValueError("the PDF's font lacks one of its characters") from None
     except (ElementTree.ParseError, LookupError, OSError) as error:
         raise ValueError(f"it is damaged ({error!r})") from None
     return content.getvalue()

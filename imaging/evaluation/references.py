@@ -32,6 +32,8 @@ REFERENCES = {
     "Leahy et al., 2021": "Leahy BD, Racowsky C, Needleman D. Inferring simple but precise quantitative "
     "models of human oocyte and early embryo development. Journal of the Royal Society Interface 2021. "
     "doi:10.1098/rsif.2021.0475.",
+    "Lei et al., 2018": "Lei J, G'Sell M, Rinaldo A, Tibshirani RJ, Wasserman L. Distribution-free "
+    "predictive inference for regression. JASA 2018;113(523):1094–1111.",
     "Liu and Nocedal, 1989": "Liu DC, Nocedal J. On the limited memory BFGS method for large scale "
     "optimization. Mathematical Programming 1989;45:503–528.",
     "Loshchilov and Hutter, 2019": "Loshchilov I, Hutter F. Decoupled weight decay regularization. "

@@ -163,7 +163,7 @@ def write_results(
     )
     title = f"{spec.task.capitalize()} {details['method']}"
     ranked = bool(assessment.metrics.get("ranking", {}).get("patients"))
-    methods.sentences += scoring_sentences(checked, len(tested), folds is not None, ranked, list(by))
+    methods.sentences += scoring_sentences(checked, tested, folds is not None, ranked, list(by))
     write_report(folder / "report.html", title, [summary, method, *assessment.sections, *sections], methods)
     width = max((len(name) for name, _ in assessment.headline), default=0)
     for name, value in assessment.headline:

@@ -12,6 +12,7 @@ from imaging.evaluation.report import counted
 from imaging.files import PathLike
 from imaging.inference.spec import ModelSpec, find_model, member_folders
 from imaging.runs.check import CheckedData
+from imaging.runs.random_share import selection_sentences
 from imaging.runs.recipe_text import (
     network_phrase,
     preprocessing_sentences,
@@ -80,14 +81,15 @@ def evaluation_methods(checked: CheckedData, model: PathLike, patients_compared:
 
 
 def scoring_sentences(
-    checked: CheckedData, scored: int, cross_validated: bool, ranked: bool, subgroups: Sequence[str]
+    checked: CheckedData, scored: np.ndarray, cross_validated: bool, ranked: bool, subgroups: Sequence[str]
 ) -> list[str]:
     """Return what follows the task's measures: the ranking's, the subgroups and the intervals."""
     return [
         "The order of embryos within a patient or group was scored by its concordance with the labels, and "
         "by how often the top embryo was a best one." * ranked,
         f"The main measures were also given by {in_words(subgroups)}." * bool(subgroups),
-        f"The measures rest on {counted(scored, 'image')}.",
+        f"In all, {counted(len(scored), 'image')} {'was' if len(scored) == 1 else 'were'} scored.",
+        *selection_sentences([checked.dataset[index].cells for index in scored]),
         *interval_sentences(len(set(checked.groups)) < len(checked.groups), cross_validated),
     ]
 

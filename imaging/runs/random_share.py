@@ -50,6 +50,18 @@ def lead_with_random_share(
     ]
 
 
+def selection_sentences(rows: Cells) -> list[str]:
+    """Return what methods.md must say of how these scored images came to be labelled."""
+    fair, chosen = _marked(rows, RANDOM).sum(), _marked(rows, CHOSEN).sum()
+    remedy = (
+        f"The main results are therefore those of the {fair:,} that were drawn at random."
+        if fair >= LEAST_IMAGES
+        else "Too few were drawn at random to be scored apart."
+    )
+    biased = f"A model had chosen {chosen:,} of them for labelling, which biases their scores. {remedy}"
+    return [biased] * bool(chosen) + _suggestion_warnings(rows)
+
+
 def selection_warnings(rows: Cells) -> list[str]:
     """Return what may bias the agreement between the graders of these rows."""
     chosen = _marked(rows, CHOSEN).sum()

@@ -110,6 +110,17 @@ def test_figures_says_why_it_cannot_work(tmp_path, page, message):
     assert not list(tmp_path.rglob("*.pdf"))
 
 
+def test_text_that_the_font_lacks_stays_in_the_svg_and_stops_only_its_own_pdf(tmp_path):
+    figure, axes = new_figure(2)
+    for axis, title in zip(axes, ("胚", "Embryo"), strict=True):
+        axis.set_title(title)
+    write_report(tmp_path / "report.html", "Title", [Section("A", [figure])])
+    assert "胚" in texts((tmp_path / "figures/a.svg").read_bytes())
+    with pytest.raises(imaging.UserError, match=r"a\.svg has no PDF.*font"):
+        imaging.figures(tmp_path)
+    assert [path.name for path in tmp_path.rglob("*.pdf")] == ["a-embryo.pdf"]
+
+
 def test_a_shared_key_is_repeated_and_a_hidden_plot_dropped():
     figure, (first, second, hidden) = new_figure(3, width=7)
     first.plot(*np.random.default_rng(0).random((2, 6000)), ".", label="Shared")

@@ -24,6 +24,9 @@ def test_validation_chooses_and_only_the_winner_meets_the_test_set(
     assert [row["status"] for row in trials] == ["done", "done", "failed", "done"]
     assert "loss.l2 is -1" in trials[2]["cause"]
     assert len(extracted) == 1
+    assert "stayed closed" in (sweep / "trials/1/methods.md").read_text("utf-8")
+    methods = (sweep / "methods.md").read_text("utf-8")
+    assert "1 failed" in methods and "strength 3 " in methods and "nested" not in methods
     test = {row["image"] for row in rows(sweep / "splits.csv") if row["model"] == "test"}
     assert {row["image"] for row in rows(sweep / "predictions.csv")} == test
     for number in "124":
@@ -54,6 +57,9 @@ def test_a_cross_validated_sweep_reports_nested_choices(
         assert row["image"] not in {each["image"] for each in inner[0]}
         chosen = trials[np.argmin([np.mean([float(each["loss"]) for each in losses]) for losses in inner])]
         assert row[column] == rows(chosen / "predictions.csv")[place][column]
+    methods = (sweep / "methods.md").read_text("utf-8")
+    assert f"{len(trials)} trials of a grid over {word.partition('=')[0]}," in methods and "nested" in methods
+    assert any(sweep.glob("figures/*.svg"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")

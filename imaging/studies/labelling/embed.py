@@ -10,18 +10,22 @@ from imaging.data.dataset import Sample
 from imaging.data.duplicates import find_originals, signature
 from imaging.data.tables import write_table
 from imaging.errors import UserError
-from imaging.evaluation.report import write_report
+from imaging.evaluation.methods import Methods
+from imaging.evaluation.report import counted, write_report
 from imaging.files import PathLike, atomically
+from imaging.inference.architectures import network_name
 from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.random_share import CHOSEN, RANDOM, SELECTION
+from imaging.runs.recipe_text import preprocessing_sentences
 from imaging.runs.results import UNREADABLE, carry_through
 from imaging.studies.labelling.inputs import RANDOM_SHARE, Inputs, lot, name_from, worth_labelling
 from imaging.studies.labelling.report import Findings, report_sections
 from imaging.studies.labelling.selection import CANDIDATES, directions, most_useful
 from imaging.studies.labelling.survey import survey
-from imaging.tasks.image_level.protocols import NO_EMBRYO
+from imaging.tasks.image_level.protocols import LOCATING, NO_EMBRYO
+from imaging.tasks.protocols import TaskMethods
 
 log = logging.getLogger(__name__)
 FIRST = 50
@@ -68,7 +72,12 @@ def embed(
             folder / "first.csv", [row(found.samples[i], {SELECTION: how}) for i, how in found.first.items()]
         )
         sections = report_sections(found, read, list(errors.values()), features.shape[1], folder)
-        write_report(folder / "report.html", "Features of unlabelled images", sections)
+        write_report(
+            folder / "report.html",
+            "Features of unlabelled images",
+            sections,
+            _methods(found, read, features.shape[1]),
+        )
     for name, count in found.counts().items():
         log.info("  %s: %s", name, count)
     for error in errors.values():
@@ -96,6 +105,26 @@ def _examine(samples: list[Sample], features: np.ndarray, encoded: list[dict]) -
         )
     first |= dict.fromkeys(ordinary[lots[ordinary] < RANDOM_SHARE][: FIRST - len(first)].tolist(), RANDOM)
     return Findings(samples, [row["box"] for row in encoded], empty, originals, overview, first)
+
+
+def _methods(found: Findings, inputs: Inputs, width: int) -> Methods:
+    spec, overview = inputs.spec, found.survey
+    origin = "a stored model" if inputs.model else "a network that had not been trained on them"
+    sentences = [
+        f"Each of {counted(len(found.samples), 'image')} was described by {width:,} features from {origin} "
+        f"({network_name(spec.architecture)}).",
+        *preprocessing_sentences(spec, TaskMethods(locating=LOCATING)),
+        f"The software found {counted(len(found.copies), 'duplicate image')} and "
+        f"{counted(int(found.empty.sum()), 'empty frame')}.",
+    ]
+    if overview:
+        sentences += [
+            "The standardised features were mapped by principal components and t-SNE (van der Maaten and "
+            f"Hinton, 2008), and cut into {counted(len(set(overview.clusters)), 'cluster')} by k-means.",
+            "An image was an outlier if its mean distance to its nearest neighbours lay more than three "
+            f"interquartile ranges above the upper quartile, which held for {overview.outliers.sum():,}.",
+        ]
+    return Methods(sentences, ("torch", "timm", "scikit-learn"))
 
 
 def _cells(found: Findings, index: int, folder: Path) -> dict[str, Any]:

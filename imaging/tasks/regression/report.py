@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
 from imaging.evaluation.intervals import POSITIVE, Jackknife
 from imaging.evaluation.report import (
     COLOURS,
@@ -18,8 +19,8 @@ from imaging.evaluation.report import (
 )
 from imaging.parallel import thread_map
 from imaging.tasks.image_level.pictures import crop_picture
-from imaging.tasks.image_level.protocols import NO_EMBRYO
-from imaging.tasks.protocols import Assessment, Report, Results
+from imaging.tasks.image_level.protocols import LOCATING, NO_EMBRYO
+from imaging.tasks.protocols import Assessment, Report, Results, TaskMethods
 from imaging.tasks.regression.conformal import COVERAGE, MIN_GROUPS
 from imaging.tasks.regression.decode import Regression, decimals
 from imaging.tasks.regression.metrics import (
@@ -63,6 +64,26 @@ class RegressionReport(Report):
             "Predicts": f"{quantity.name}, with a 90% prediction interval",
             "Size of the embryo": SIZES[quantity.size_unit],
         }
+
+    def methods(self, targets: Values | None, settings: Settings | None) -> TaskMethods:
+        quantity, few = self.spec.output, self.spec.calibration["groups"] < MIN_GROUPS
+        intervals = (
+            "from Student's t, since the validation groups were too few for conformal prediction"
+            if few
+            else "by conformal prediction (Lei et al., 2018), with equal weight for each group"
+        )
+        size = f" The embryo's size in {quantity.size_unit} was an input too." * bool(quantity.size_unit)
+        return TaskMethods(
+            locating=LOCATING,
+            loss="the Huber loss of the standardised value",
+            calibration="On the validation images, the predictions' spread was rescaled by least squares, and "
+            f"the width of their intervals was set {intervals}.",
+            output=f"The model predicted “{quantity.name}”, with a 90% prediction interval.{size}",
+            measures="Performance was measured by the mean absolute error, beside that of always predicting "
+            "the mean, and by the root mean squared error, R², the coverage of the prediction intervals and "
+            "limits of agreement (Bland and Altman, 1986). An image in which no embryo was found was scored "
+            "as the mean.",
+        )
 
     def limits(self) -> list[str]:
         notes = ["The intervals hold 90% of true values on average, for images like the training images."]
@@ -121,17 +142,22 @@ class RegressionReport(Report):
         figure, (scatter, agreement) = new_figure(2, width=4.6)
         values, inside, name = predicted[:, 0], covered(truth, predicted), literal(metrics["quantity"])
         for chosen, marker, label in ((inside, ".", "Within"), (~inside, "x", "Outside")):
-            scatter.plot(truth[chosen], values[chosen], marker, ms=4, label=f"{label} its 90% interval")
-            agreement.plot((values + truth)[chosen] / 2, (values - truth)[chosen], marker, ms=4)
-        scatter.plot(*[[truth.min(), truth.max()]] * 2, ":", color="grey")
-        scatter.set(title="Prediction against label", xlabel=f"Label: {name}", ylabel="Prediction")
+            style: dict[str, Any] = {"ms": 4, "label": f"{label} its 90% interval"}
+            scatter.plot(truth[chosen], values[chosen], marker, **style)
+            agreement.plot((values + truth)[chosen] / 2, (values - truth)[chosen], marker, **style)
+        scatter.plot(*[[truth.min(), truth.max()]] * 2, ":", color="grey", label="Equal")
+        scatter.set(title="Prediction against label", xlabel=f"Label: {name}", ylabel=f"Predicted {name}")
         for key, style, label in (
             ("bias", "-", "Bias"),
             ("lower_limit", "--", "95% limits of agreement"),
             ("upper_limit", "--", ""),
         ):
             agreement.axhline(metrics[key]["value"], color=COLOURS[-2], ls=style, lw=1, label=label)
-        agreement.set(title="Bland-Altman plot", xlabel="Mean of the two", ylabel="Prediction minus label")
+        agreement.set(
+            title="Bland-Altman plot",
+            xlabel=f"Mean of the two: {name}",
+            ylabel="Residual: prediction minus label",
+        )
         figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
         return figure
 
