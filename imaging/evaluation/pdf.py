@@ -100,8 +100,8 @@ class _Drawing(Artist):
 
     def _text(self, renderer: Any, text: str, transform: Affine2D, style: Style) -> None:
         font = FontProperties(
-            [style["font-family"].split(",")[0].strip("'")],
-            style.get("font-style", "normal"),  # type: ignore[arg-type]
+            family=[style["font-family"].split(",")[0].strip("'")],
+            style=style.get("font-style", "normal"),  # type: ignore[arg-type]
             weight=int(style.get("font-weight", 400)),
             size=self.scale * _numbers(style["font-size"])[0],
         )

@@ -76,7 +76,7 @@ class RegressionReport(Report):
         return TaskMethods(
             locating=LOCATING,
             loss="the Huber loss of the standardised value",
-            calibration="On the validation images, the predictions' spread was rescaled by least squares, and "
+            calibration="On the validation images, predictions were rescaled by least squares, and "
             f"the width of their intervals was set {intervals}.",
             output=f"The model predicted “{quantity.name}”, with a 90% prediction interval.{size}",
             measures="Performance was measured by the mean absolute error, beside that of always predicting "
