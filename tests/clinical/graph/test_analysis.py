@@ -56,7 +56,8 @@ def test_every_analysis_through_the_command(table, run, rows, tmp_path):
     assert len(tests) == 24 and all(row["r_test"] for row in tests)
     assert (metrics["checks"]["n_train"], metrics["checks"]["n_test"]) == (450, 150)
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert ODD not in report and "&lt;b&gt;" in report and report.count("<img") == 8
+    assert ODD not in report and "&lt;b&gt;" in report
+    assert report.count('<div class="panels">') == 8
 
 
 def test_a_run_is_repeated_from_its_config(table, run, tmp_path):
