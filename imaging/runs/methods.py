@@ -182,8 +182,10 @@ def _split_sentences(checked: CheckedData, method: str) -> list[str]:
         *sentences,
         f"Within {'each' if folds else 'the'} training set, validation used {size}"
         + f", in each of {rounds} rounds with different images" * (rounds > 1)
-        + ".",
-        "No group was divided between training, validation and test images." * grouped,
+        + "."
+        if share
+        else "No image was set aside for validation.",
+        "No group was divided between these sets." * grouped,
         "The test set stayed closed: these results are from the validation images, and serve only to choose "
         "between settings."
         if method == "validation"

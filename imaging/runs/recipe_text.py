@@ -1,7 +1,7 @@
 """Sentences for methods.md on a model's preprocessing, network and training."""
 
 from imaging.config.instantiate import TARGET
-from imaging.config.settings import Settings
+from imaging.config.settings import Settings, is_starter
 from imaging.evaluation.methods import in_words
 from imaging.evaluation.report import counted
 from imaging.inference.architectures import CustomNetwork, PlainClassifier, PlainUnet, TimmUnet
@@ -110,7 +110,8 @@ def training_sentences(settings: Settings, task: TaskMethods) -> list[str]:
 def _start(settings: Settings) -> str:
     model = settings.model
     if settings.init_from:
-        start = "The network started from the weights of an earlier model"
+        drawn = is_starter(settings.init_from)
+        start = f"The network started from {'a model trained on drawings' if drawn else 'an earlier model'}"
     elif settings.network:
         return "The network started from the weights that its own code gives it."
     elif model.weights or model.pretrained:
@@ -143,6 +144,9 @@ def _augmentation(settings: Settings) -> str:
         "blur": augment.blur,
         "noise": augment.noise,
         "drawn bubbles": augment.bubbles,
+        "pasted neighbours": augment.neighbours and settings.separates,
+        "drawn oocytes": augment.oocytes and settings.separates,
+        "sharpening": augment.sharpen and settings.separates,
         f"a custom transform ({settings.transform.get(TARGET)})": settings.transform,
     }
     used, fixed = in_words(name for name, on in changes.items() if on), settings.model.test_views
@@ -153,6 +157,8 @@ def _augmentation(settings: Settings) -> str:
         views = f"{counted(fixed, 'fixed view')} and {counted(augment.views - fixed, 'random view')}"
         return f"Each training image gave {views}, augmented by {used}."
     views = counted(augment.views, "view")
+    if least := settings.trainer.min_batches:
+        views += f" (more where needed to fill {least} batches)"
     return f"In each epoch, each training image gave {views}, augmented at random by {used}."
 
 

@@ -3,11 +3,13 @@
 import ast
 import json
 import re
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
 
 import imaging
+from imaging.config.settings import AugmentSettings
 from imaging.evaluation.methods import TRIPOD_ITEMS, Methods
 from imaging.evaluation.references import REFERENCES
 from imaging.runs.recipe_text import training_sentences
@@ -65,6 +67,17 @@ def test_a_cross_validation_is_described_from_its_own_files(classifier_run, embr
 def test_the_recipe_follows_the_settings(words, said, unsaid):
     text = " ".join(training_sentences(imaging.configure(*words), TaskMethods()))
     assert [each for each in said if each not in text] == [each for each in unsaid if each in text] == []
+
+
+def test_every_augmentation_is_named():
+    settings = imaging.configure("task=cumulus")
+    texts = {
+        " ".join(
+            training_sentences(replace(settings, augment=AugmentSettings(flips=False, **on)), TaskMethods())
+        )
+        for on in [{}, *({each.name: 0.1} for each in fields(AugmentSettings) if each.type is float)]
+    }
+    assert len(texts) == len(fields(AugmentSettings)) - 1  # all but views and flips, and none
 
 
 def test_every_citation_in_the_source_has_its_reference():

@@ -1,9 +1,13 @@
 """Scores the objects that a model found, and lays out their report."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from imaging.config.settings import Settings
+from imaging.evaluation.curves import GUIDE
 from imaging.evaluation.intervals import Estimate
 from imaging.evaluation.pictures import numbered_picture
 from imaging.evaluation.report import Gallery, Section, new_figure, with_count, with_interval
@@ -11,7 +15,7 @@ from imaging.parallel import thread_map
 from imaging.progress import progress
 from imaging.tasks.objects.metrics import LEAST_IOU, Matches, match_objects, object_metrics
 from imaging.tasks.objects.targets import ObjectMasks
-from imaging.tasks.protocols import Assessment, Results
+from imaging.tasks.protocols import Assessment, Results, TaskMethods
 from imaging.tasks.segmentation.assessment import FRAME_SIDE, SegmentationReport
 from imaging.tasks.segmentation.decode import outline_of, read_object_mask
 from imaging.tasks.segmentation.report import MODEL_COLOUR, TRUTH_COLOUR
@@ -34,6 +38,14 @@ METHOD = (
 
 class ObjectsReport(SegmentationReport):
     """Detection, counts and outlines."""
+
+    def methods(self, targets: Any, settings: Settings | None) -> TaskMethods:
+        measures = (
+            "A found and a marked object matched, one to one, if their intersection over union was "
+            f"{LEAST_IOU} or more. Performance was measured by precision, recall and F1 over all objects, "
+            "the Dice coefficient (Dice, 1945) of matched objects, and the error of each image's count."
+        )
+        return replace(super().methods(targets, settings), reference="", measures=measures)
 
     def assess(
         self,
@@ -84,9 +96,10 @@ class ObjectsReport(SegmentationReport):
 
 def _accuracy_section(cases: list[Matches]) -> Section:
     figure, (counts, overlaps) = new_figure(2)
-    counts.plot([case.true for case in cases], [case.found for case in cases], "o", alpha=0.4)
-    counts.axline((0, 0), slope=1, ls=":", color="grey")
-    counts.set(title="Objects in each image", xlabel="Marked", ylabel="Found")
+    counts.plot([case.true for case in cases], [case.found for case in cases], "o", alpha=0.4, label="Image")
+    counts.axline((0, 0), slope=1, label="Equal counts", **GUIDE)
+    counts.legend()
+    counts.set(title="Objects in each image", xlabel="Objects marked", ylabel="Objects found")
     overlaps.hist([dice for case in cases for dice in case.dice], np.linspace(2 / 3, 1, 34).tolist())
     overlaps.set(title="Dice of each matched object", xlabel="Dice", ylabel="Objects")
     return Section("Counts and outlines", [METHOD, figure])

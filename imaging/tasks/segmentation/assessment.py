@@ -39,7 +39,7 @@ class SegmentationReport(Report):
 
     def methods(self, targets: Masks | None, settings: Settings | None) -> TaskMethods:
         observers = max((len(sample.masks) for sample in self.samples), default=0)
-        return TaskMethods(
+        methods = TaskMethods(
             reference="The reference outline was the majority vote of an image's observers."
             * (observers > 1),
             locating=LOCATING.format("complex"),
@@ -52,6 +52,14 @@ class SegmentationReport(Report):
             "(Shrout and Fleiss, 1979) and limits of agreement (Bland and Altman, 1986). A complex that was "
             "not found scored a Dice of 0.",
         )
+        if self.spec.output.separate:
+            methods.locating = (
+                "The network first searched the shrunken image for objects, and then outlined each in a "
+                "crop. A watershed on its map of object centres told touching objects apart."
+            )
+            methods.loss += ", and a like loss on the map of centres"
+            methods.measures = f"The largest object in each image was scored. {methods.measures}"
+        return methods
 
     def assess(
         self, targets: Masks, results: Results, groups: np.ndarray, folds: np.ndarray | None = None
