@@ -45,12 +45,14 @@ class Model:
         result = self.predict_images([pixels])[0]
         if not isinstance(image, np.ndarray):
             info = image_info(Path(image))
-            result = self.spec.parts.decoder(self.spec).at_scale(result, info.um_per_px)
+            self.spec.parts.decoder(self.spec).set_scale(result, info.um_per_px)
             result.flags += info.flags
         return result
 
     def predict_images(self, images: list[np.ndarray]) -> list[Any]:
         """Return a result for each 8-bit image."""
+        if images and self.spec.finds_embryos:
+            return self.spec.parts.predict_embryos(self, images)
         return list(map(self.spec.parts.decoder(self.spec).decode, self.run(images))) if images else []
 
     def stream(

@@ -53,6 +53,11 @@ class ModelSpec:
         """The classes that implement this model's task."""
         return get_task(self.kind).variant(self.output)
 
+    @property
+    def finds_embryos(self) -> bool:
+        """Whether it predicts from the crop of an embryo, and so looks for others in the frame."""
+        return self.parts.model_kind == "classification" and self.preprocessing.locate
+
     @classmethod
     def of(cls, settings: Settings, output: Any) -> "ModelSpec":
         """Return the description of an untrained model with these settings."""

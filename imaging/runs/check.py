@@ -24,6 +24,8 @@ from imaging.inference.starters import get_starter
 from imaging.memo import Memo
 from imaging.parallel import thread_map
 from imaging.progress import progress
+from imaging.tasks.image_level.embryos import survey
+from imaging.tasks.image_level.protocols import SEVERAL, SMALL
 from imaging.tasks.protocols import Targets
 from imaging.tasks.registry import get_task
 
@@ -35,6 +37,13 @@ NO_GROUPS = (
     "The data has no patient or 'group' column, so splits and intervals are by image. If a patient, embryo "
     "or complex has several images, the figures are too good. Name such a column with columns.group=NAME."
 )
+FRAME_NOTES = {
+    SEVERAL: (
+        "Several embryos under one label",
+        "Training and scoring take one crop of each, which may show the wrong embryo. Crop them to one.",
+    ),
+    SMALL: ("A small embryo in a large frame", "Training may crop it badly. Crop the frames closer."),
+}
 
 
 @dataclass
@@ -50,6 +59,7 @@ class CheckedData:
     originals: np.ndarray  # the index of the first duplicate
     groups: np.ndarray  # images that share a number are never split
     problems: list[str]
+    survey: list[tuple[int, list[str]]]  # the count of embryos and any flag; empty for a segmenter
     partitions: list[Partition] = field(default_factory=list)
     parent: ModelSpec | None = None  # the model of `init_from`
 
@@ -71,6 +81,11 @@ class CheckedData:
             notes.append(
                 f"Copies of another image: {len(copies)}. Each stays on its original's side of every split."
             )
+        notes += [
+            f"{what}: {counted(count, 'image')}, flagged '{flag}'. {mend}"
+            for flag, (what, mend) in FRAME_NOTES.items()
+            if (count := sum(flag in flags for _, flags in self.survey))
+        ]
         flags = Counter(flag for sample in self.dataset.samples for flag in image_info(sample.path).flags)
         return notes + [f"Flagged '{flag}': {counted(count, 'image')}." for flag, count in flags.items()]
 
@@ -85,6 +100,14 @@ class CheckedData:
             f"{samples[index].name} is the same picture as {samples[first].name}"
             + (", but their labels conflict." if self.targets.conflict(index, first) else ".")
             for index, first in self.copies()
+        ]
+
+    def named_frames(self) -> list[str]:
+        """Return a sentence for each image that holds several embryos, or a small one."""
+        return [
+            f"{self.dataset[index].name} holds {f'{count} embryos' if count > 1 else 'a small embryo'}."
+            for index, (count, flags) in enumerate(self.survey)
+            if flags
         ]
 
     def training_set(self, settings: Settings) -> "TrainingSet":
@@ -111,6 +134,7 @@ def check(data: PathLike, settings: Settings) -> str:
         f"No problems in {data}. {counts}.",
         *checked.notes(),
         *dataset.file_notes,
+        *checked.named_frames(),
         *checked.named_copies(),
     ]
     log.info("%s", summary := "\n".join(lines))
@@ -178,6 +202,7 @@ def read_all(targets: Targets, keep: bool) -> CheckedData:
     dataset, samples, spec = targets.dataset, targets.samples, targets.spec
     problems = dataset.problems + targets.problems()
     spread: Callable = thread_map
+    frames: list[tuple[int, list[str]]] = [(1, [])] * len(samples) if spec.finds_embryos else []
     if keep := keep and not problems:
         from imaging.networks.device import parallel_map
 
@@ -190,6 +215,8 @@ def read_all(targets: Targets, keep: bool) -> CheckedData:
             grey = to_grey(pixels)
             hashes = fingerprint(grey), signature(grey)
             target = targets.read(index, pixels)
+            if spec.finds_embryos:
+                frames[index] = survey(grey)
         except UserError as error:
             return None, targets.stratify_key(index, None), *hashes, list(map(sample.locate, error.problems))
         small = (
@@ -214,7 +241,9 @@ def read_all(targets: Targets, keep: bool) -> CheckedData:
     ]
     firsts = find_originals(signatures, lambda index: samples[index].read())
     groups = independent_units(dataset, firsts)
-    return CheckedData(dataset, targets, prepared, keys, fingerprints, signatures, firsts, groups, problems)
+    return CheckedData(
+        dataset, targets, prepared, keys, fingerprints, signatures, firsts, groups, problems, frames
+    )
 
 
 def already_seen(

@@ -28,6 +28,7 @@ from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.random_share import lead_with_random_share
 from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
+from imaging.tasks.image_level.embryos import frames_sections
 from imaging.tasks.protocols import Assessment
 
 log = logging.getLogger(__name__)
@@ -115,6 +116,7 @@ def write_results(
     gains the sentences on scoring.
     """
     predictions.raise_unreadable()
+    predictions.add_survey(checked.survey)
     folder, spec, results = predictions.folder, predictions.spec, dict(sorted(predictions.results.items()))
     tested = np.array(list(results))
     report = spec.parts.report(spec, checked.dataset.samples, folder)
@@ -127,6 +129,7 @@ def write_results(
             assessment, checked.targets, checked.groups, None if folds is None else _folds(checked)
         )
         assessment.sections += ranking.sections(report.names, assessment.metrics.get("ranking"))
+    assessment.sections += frames_sections(results, checked.dataset.samples, report.names)
     notes = [*lead_with_random_share(assessment, report, checked, results, folds), *notes]
     scores = assessment.scores or [{}] * len(results)
     predictions.write(
@@ -158,6 +161,7 @@ def write_results(
             INTERVALS + (HELD_OUT if folds is None else CROSS_VALIDATED),
             predictions.flag_summary(),
             *checked.dataset.file_notes,
+            *checked.named_frames()[:COPIES_SHOWN],
             *checked.named_copies()[:COPIES_SHOWN],
         ],
     )

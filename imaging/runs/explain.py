@@ -25,6 +25,7 @@ from imaging.progress import progress
 from imaging.runs.methods import model_sentences
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.results import carry_through
+from imaging.tasks.image_level.embryos import survey
 from imaging.tasks.image_level.protocols import NO_EMBRYO
 
 log = logging.getLogger(__name__)
@@ -75,9 +76,9 @@ def explain(
         result = decoder.decode(
             by_image(pipeline.from_features(own, pipeline.cropper.cell_texture(crops), boxes))[0]
         )
-        return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), decoder.at_scale(
-            result, samples[index].um_per_px
-        )
+        decoder.set_scale(result, samples[index].um_per_px)
+        result.flags += survey(samples[index].read())[1] if spec.finds_embryos else []
+        return pipeline.members[0].z_scores(own[0])[0].cpu().numpy(), result
 
     def picture(index: int) -> np.ndarray:
         crops, _ = crop(index)

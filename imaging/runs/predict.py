@@ -20,7 +20,8 @@ from imaging.runs.methods import prediction_methods
 from imaging.runs.outputs import choose_output, claim_output
 from imaging.runs.ranking import Ranking
 from imaging.runs.results import Predictions
-from imaging.tasks.image_level.protocols import NO_EMBRYO
+from imaging.tasks.image_level.embryos import frames_sections
+from imaging.tasks.image_level.protocols import NO_EMBRYO, SEVERAL
 from imaging.tasks.protocols import Order, Report
 
 log = logging.getLogger(__name__)
@@ -46,8 +47,8 @@ def predict(
         model: A model folder, a run folder, an export or starter:cumulus.
         inputs: Images, folders and tables.
         out: A new or empty folder.
-        rois: Also write ImageJ outlines, and a table to train on once they are corrected, least
-            certain first.
+        rois: Also write ImageJ outlines, and for a segmenter a table to train on once they are
+            corrected, least certain first.
         combine: The column that ties an embryo's focal planes together, for combined.csv.
         device: auto, cpu, cuda, cuda:N or mps.
         reading: `columns` (a dict), `images`, `channel` and `um_per_px`, as the settings of those names.
@@ -56,8 +57,8 @@ def predict(
     dataset = read_inputs([Path(source) for source in inputs], data_options(**reading))
     samples, loaded = dataset.samples, open_model(model, device)
     predictions = Predictions(loaded.spec, samples, folder, rois)
-    if rois and not predictions.decoder.draws_outlines:
-        raise UserError(f"{model} is a classifier, which draws no outlines. Leave out --rois.")
+    if rois and not (predictions.decoder.draws_outlines or loaded.spec.finds_embryos):
+        raise UserError(f"{model} takes whole frames, and draws no outlines. Leave out --rois.")
     if combine:
         predictions.decoder.combine([])  # raises for a task that cannot
         _check_plane_column(samples, combine)
@@ -65,19 +66,23 @@ def predict(
         log.info("Predicting on %s", loaded.device)
         predictions.add(range(len(samples)), loaded.predict_samples(samples))
         predictions.write()
-        if rois:
+        if rois and predictions.decoder.draws_outlines:
             _write_corrections(predictions)
         if combine:
             _write_combined(predictions, combine)
         report = loaded.spec.parts.report(loaded.spec, samples, folder)
         notes = [*report.limits(), *dataset.file_notes, *filter(None, [loaded.spec.note])]
+        if several := sum(SEVERAL in result.flags for result in predictions.results.values()):
+            notes.append(
+                f"{counted(several, 'image')} with {SEVERAL}: objects.csv has a prediction for each."
+            )
         ranking = Ranking(predictions, find_cohorts(dataset, combine))
         ranking.write()
         _write_report(predictions, report, model, notes, ranking, bool(combine))
     for note in notes:
         log.info("%s", note)
     log.info("%s: %s", _counts(predictions), folder / "predictions.csv")
-    if rois:
+    if rois and predictions.decoder.draws_outlines:
         log.info("Outlines to correct, least certain first: %s", folder / "corrections.csv")
     if ranking.patients:
         log.info("Each patient's embryos in order: %s", folder / "ranking.csv")
@@ -107,17 +112,21 @@ def _write_report(
 ) -> None:
     spec, results = predictions.spec, predictions.results
     flagged_first = sorted(results, key=lambda index: not results[index].flags)
-    shown = (_least_certain_first(predictions) if predictions.rois else flagged_first)[:SHOWN]
+    correcting = predictions.rois and predictions.decoder.draws_outlines
+    shown = (_least_certain_first(predictions) if correcting else flagged_first)[:SHOWN]
     summary = f"{_counts(predictions)}. The model is {model}."
     if len(shown) < len(results):
-        first = "the least certain" if predictions.rois else "flagged ones"
+        first = "the least certain" if correcting else "flagged ones"
         summary += f" {len(shown)} are pictured, {first} first; predictions.csv has all."
     sections = [Section("Summary", [summary, *notes, predictions.flag_summary()])]
     if unreadable := [[report.samples[index].name, error] for index, error in predictions.unreadable.items()]:
         sections.append(Section("Files that were not read", [Grid(["File", "Why"], unreadable)]))
-    if predictions.rois:
+    if correcting:
         sections.append(_corrections_section(predictions, report, shown[:LISTED]))
-    sections += ranking.sections(report.names) + report.overview(results, shown)
+    sections += frames_sections(results, report.samples, report.names)
+    sections += ranking.sections(report.names)
+    if single := {index: result for index, result in results.items() if SEVERAL not in result.flags}:
+        sections += report.overview(single, [index for index in shown if index in single])
     ranked_by = ranking.order.by if ranking.patients and isinstance(ranking.order, Order) else ""
     methods = prediction_methods(predictions, model, combined, ranked_by)
     write_report(predictions.folder / "report.html", f"Predictions: {spec.task}", sections, methods)

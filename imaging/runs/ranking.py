@@ -14,6 +14,7 @@ from imaging.evaluation.ranking import best_embryos, ranking_metrics
 from imaging.evaluation.report import Gallery, Grid, Section, counted, number, with_interval
 from imaging.parallel import thread_map
 from imaging.runs.results import Predictions
+from imaging.tasks.image_level.protocols import SEVERAL
 from imaging.tasks.protocols import Assessment, Order, Targets
 
 COLUMNS = ["group", "image", "score", "rank", "near_tie", "embryo", "images", "object", "flag"]
@@ -23,8 +24,8 @@ LISTED = 1000  # embryos
 
 
 @dataclass
-class Embryo:
-    """One entry of a patient's ranking."""
+class Entry:
+    """One embryo of a patient's ranking."""
 
     indices: list[int]  # of its images that have a prediction, the one nearest to its score first
     score: float
@@ -46,7 +47,7 @@ class Ranking:
     def __init__(self, predictions: Predictions, cohorts: Cohorts | None) -> None:
         self.predictions, self.cohorts = predictions, cohorts or Cohorts("")
         self.order = predictions.decoder.order() if cohorts else ""
-        self.patients: dict[str, list[Embryo]] = {}
+        self.patients: dict[str, list[Entry]] = {}
         self.truth: dict[str, np.ndarray] = {}  # (embryos, 2), NaN where unknown
         if isinstance(self.order, Order):
             for patient in sorted(self.cohorts.embryos, key=natural_order):
@@ -59,16 +60,16 @@ class Ranking:
             self.near_tie = float(np.median([*map(gap, results)] or [0])) if callable(gap) else gap
             self.patients = {name: _ranked(each, self.near_tie) for name, each in self.patients.items()}
 
-    def _embryos(self, images: list[int]) -> list[Embryo]:
+    def _embryos(self, images: list[int]) -> list[Entry]:
         """Return the embryo that these images show, or each embryo of a frame that holds several."""
         results, score = self.predictions.results, self.predictions.decoder.score
         images = [index for index in images if index in results]
-        several = [index for index in images if len(getattr(results[index], "objects", ())) > 1]
+        several = [index for index in images if SEVERAL in results[index].flags]
         if several and len(images) == 1:
             return [
-                Embryo(images, value, each, each.flags, at)
-                for at, each in enumerate(results[images[0]].objects, 1)
-                if (value := score(each)) is not None
+                Entry(images, value, each.result, each.flags, at)
+                for at, each in enumerate(getattr(results[images[0]], "objects", ()), 1)
+                if (value := score(each.result)) is not None
             ]
         scores = {i: value for i in images if i not in several and (value := score(results[i])) is not None}
         if not scores:
@@ -76,7 +77,7 @@ class Ranking:
         mean = float(np.mean(list(scores.values())))
         indices = sorted(scores, key=lambda index: abs(scores[index] - mean))
         flags = dict.fromkeys(flag for index in indices for flag in results[index].flags)
-        return [Embryo(indices, mean, results[indices[0]], list(flags))]
+        return [Entry(indices, mean, results[indices[0]], list(flags))]
 
     def write(self) -> None:
         """Write ranking.csv, if any embryo is ranked."""
@@ -172,12 +173,12 @@ class Ranking:
             for each, own in zip(embryos, standing, strict=True)
         ]
 
-    def _picture(self, embryo: Embryo) -> np.ndarray:
+    def _picture(self, embryo: Entry) -> np.ndarray:
         pixels, box = self.predictions.samples[embryo.indices[0]].read(), getattr(embryo.result, "box", None)
         return crop_resize(pixels, Window(*box) if box else Window.frame(pixels.shape), PICTURE_SIDE)
 
 
-def _ranked(embryos: list[Embryo], near_tie: float) -> list[Embryo]:
+def _ranked(embryos: list[Entry], near_tie: float) -> list[Entry]:
     """Return them highest first. Equal scores share a rank."""
     embryos = sorted(embryos, key=lambda each: -each.score)
     for rank, (before, each) in enumerate(pairwise(embryos), 2):
@@ -187,7 +188,7 @@ def _ranked(embryos: list[Embryo], near_tie: float) -> list[Embryo]:
     return embryos
 
 
-def _truth(embryo: Embryo, targets: Targets) -> tuple[float, float]:
+def _truth(embryo: Entry, targets: Targets) -> tuple[float, float]:
     """The range of its images' targets. A frame's one label does not describe each of several embryos."""
     known = [] if embryo.number else list(filter(None, map(targets.true_score, embryo.indices)))
     return (min(low for low, _ in known), max(high for _, high in known)) if known else (np.nan, np.nan)

@@ -14,6 +14,8 @@ from imaging.errors import UserError
 from imaging.evaluation.report import Grid
 from imaging.inference.spec import ModelSpec
 from imaging.inference.starters import starter_column
+from imaging.tasks.image_level.embryos import write_embryo_rois
+from imaging.tasks.image_level.protocols import IMAGE_FLAGS, NO_EMBRYO
 from imaging.tasks.protocols import Results, Row
 
 UNREADABLE = "not read"
@@ -36,6 +38,9 @@ class Predictions:
     results: Results = field(default_factory=dict)
     unreadable: dict[int, UserError] = field(default_factory=dict)
     folds: dict[int, str] = field(default_factory=dict)  # where the data has no column for them
+    embryo_columns: dict[int, Row] = field(
+        default_factory=dict
+    )  # `objects` and any ROIs, if it finds embryos
 
     def __post_init__(self) -> None:
         self.decoder = self.spec.parts.decoder(self.spec)
@@ -48,11 +53,24 @@ class Predictions:
             if isinstance(result, UserError):
                 self.unreadable[index] = result
             else:
-                result = self.decoder.at_scale(result, sample.um_per_px)
+                self.decoder.set_scale(result, sample.um_per_px)
                 result.flags += image_info(sample.path).flags
+                if self.spec.finds_embryos and hasattr(result, "objects"):
+                    self.embryo_columns[index] = {"objects": len(result.objects)} | (
+                        write_embryo_rois(result.objects, sample, self._names[index], self.folder)
+                        if self.rois
+                        else {}
+                    )
                 self.results[index] = self.decoder.save(
                     result, sample, self._names[index], self.folder, self.rois
                 )
+
+    def add_survey(self, survey: Sequence[tuple[int, list[str]]]) -> None:
+        """Give each image's count of embryos, and its flags, to results that came from stored crops."""
+        for index in self.results.keys() - self.embryo_columns.keys() if survey else ():
+            result, (count, flags) = self.results[index], survey[index]
+            result.flags += [flag for flag in flags if flag not in result.flags]
+            self.embryo_columns[index] = {"objects": 0 if count == 1 and NO_EMBRYO in result.flags else count}
 
     def raise_unreadable(self) -> None:
         """Raise a UserError that names every image that was not read, if there is any."""
@@ -67,15 +85,19 @@ class Predictions:
             flag = f"{UNREADABLE}: {self.unreadable[index]}" if result is None else "; ".join(result.flags)
             row = {"image": sample.name, **self.decoder.columns(result), "flag": flag}
             row |= starter_column(self.spec.note)
+            row |= self.embryo_columns.get(index, {"objects": None} if self.spec.finds_embryos else {})
             row |= {"fold": self.folds[index]} if index in self.folds else {}
             rows.append(carry_through(row | (more or {}).get(index, {}), sample.columns))
         write_table(self.folder / "predictions.csv", rows)
-        if self.decoder.lists_objects:
+        listed = all(hasattr(result, "objects") for result in self.results.values())
+        if self.decoder.lists_objects or (self.spec.finds_embryos and listed):
             self._write_objects()
 
     def _write_objects(self) -> None:
         def row(sample: Sample, number: int, each: Any) -> Row:
             cells = {"image": sample.name, "object": number, "box": each and " ".join(map(str, each.box))}
+            if self.spec.finds_embryos:
+                cells |= self.decoder.columns(each and each.result)
             cells |= self.decoder.object_columns(each, sample.um_per_px)
             cells |= {"flag": each and "; ".join(each.flags)} | starter_column(self.spec.note)
             return carry_through(cells, sample.columns)
@@ -94,7 +116,7 @@ class Predictions:
         """Return a table of the flags raised, with their counts and meanings, or a sentence that none was."""
         counts = Counter(flag for result in self.results.values() for flag in result.flags)
         counts.update([UNREADABLE] * len(self.unreadable))
-        meanings = FILE_FLAGS | self.decoder.flag_meanings
+        meanings = FILE_FLAGS | IMAGE_FLAGS | self.decoder.flag_meanings
         rows = [[flag, count, meanings.get(flag, "")] for flag, count in counts.most_common()]
         return Grid(["Flag", "Images", "Meaning"], rows) if rows else "No image was flagged."
 

@@ -120,9 +120,8 @@ class Decoder(ABC):
     def difference(self, first: Any, second: Any) -> float:
         """Return how far two results for one image differ. An export must stay within 0.001."""
 
-    def at_scale(self, result: Any, um_per_px: float | None) -> Any:
-        """Return a result from `decode` for its image's pixel size, if the prediction depends on that."""
-        return result
+    def set_scale(self, result: Any, um_per_px: float | None) -> None:  # noqa: B027
+        """Adjust a result from `decode` to its image's pixel size, if the prediction depends on that."""
 
     def save(self, result: Any, sample: Sample, name: str, folder: Path, rois: bool) -> Any:
         """Write a result's large parts into the folder under `name`, and return what is kept in memory."""

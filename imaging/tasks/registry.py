@@ -51,6 +51,7 @@ class Task:
     report: ClassVar["type[Report]"]
     scorecard: ClassVar["Callable | None"] = None  # the measures by which `compare` ranks runs
     draw: ClassVar["Callable"] = lazy("imaging.data.synthetic:embryo_frame")  # images to check exports on
+    predict_embryos: ClassVar["Callable"] = lazy("imaging.tasks.image_level.embryos:predict_embryos")
 
     pipeline: ClassVar["type[Pipeline]"]
     module: ClassVar["type[BaseModule]"]

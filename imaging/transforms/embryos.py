@@ -54,7 +54,7 @@ def find_embryos(image: np.ndarray) -> np.ndarray:
 
 def is_small(circles: np.ndarray, shape: tuple[int, ...]) -> bool:
     """Return whether the frame holds one embryo, which is too small for `EmbryoCropper` to be relied on."""
-    return len(circles) == 1 and circles[0, 2] < SMALL * max(shape[:2])
+    return len(circles) == 1 and bool(circles[0, 2] < SMALL * max(shape[:2]))
 
 
 def _explained(levels: list[np.ndarray], circles: np.ndarray) -> float:
@@ -188,7 +188,7 @@ def _in_reading_order(circles: np.ndarray) -> np.ndarray:
 
 
 def cut_out(image: np.ndarray, circles: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the part of the image around one embryo, with its neighbours painted out, and its left and top."""
+    """Return the window around one embryo, with its neighbours painted out, and its left and top."""
     x, y, radius = circles[index].tolist()
     left, top = (max(0, round(centre - WINDOW * radius)) for centre in (x, y))
     window = image[top : round(y + WINDOW * radius), left : round(x + WINDOW * radius)]

@@ -10,10 +10,15 @@ from imaging.tasks.protocols import Outputs, Targets
 LOCATING = "The embryo was located in each image by its texture, and cropped."  # for methods.md
 NO_EMBRYO = "no embryo found"
 UNLIKE_TRAINING = "unlike the training images"
+SEVERAL = "several embryos"
+SMALL = "small embryo"
 EMBRYO_TEXTURE = 0.7
 IMAGE_FLAGS = {
     NO_EMBRYO: "No cell texture: an empty well, or a blank or badly blurred frame. It gets no prediction.",
     UNLIKE_TRAINING: "Its features lie far from those of the training images. Do not trust its prediction.",
+    SEVERAL: "One prediction or label cannot stand for them all. predict and evaluate give each embryo its "
+    "own in objects.csv.",
+    SMALL: "It is under a twelfth of the frame across. predict and evaluate find it, but training may not.",
 }
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -84,21 +84,25 @@ class RegressionDecoder(Decoder):
         side, stored = float(crop_side(outputs["box"])), self.spec.calibration
         sizes = (stored[key] for key in ("um_per_px", "smallest", "largest"))
         line = Line(stored["centre"], intercept, slope, margin, side, *sizes)
-        return self.at_scale(Regression(None, None, None, box, flags, line), None)
+        result = Regression(None, None, None, box, flags, line)
+        self.set_scale(result, None)
+        return result
 
-    def at_scale(self, result: Regression, um_per_px: float | None) -> Regression:
+    def set_scale(self, result: Regression, um_per_px: float | None) -> None:
+        for embryo in getattr(result, "objects", ()):
+            self.set_scale(embryo.result, um_per_px)
         line, unit = result._line, self.spec.output.size_unit
         if line is None or NO_EMBRYO in result.flags:
-            return result
+            return
         size = line.side * (um_per_px if unit == "µm" and um_per_px else line.um_per_px)
         followed = min(max(size, line.smallest), line.largest)
         # The centre is added only here, since float32 would round away the differences among large values.
         value = line.centre + line.intercept + line.slope * followed
-        flags = [flag for flag in result.flags if flag not in (UNUSUAL_SIZE, ASSUMED_SCALE)]
-        flags += [UNUSUAL_SIZE] * bool(unit and followed != size) + [ASSUMED_SCALE] * (
-            unit == "µm" and not um_per_px
+        result.value, result.low, result.high = value, value - line.margin, value + line.margin
+        raised = {UNUSUAL_SIZE: unit and followed != size, ASSUMED_SCALE: unit == "µm" and not um_per_px}
+        result.flags = [flag for flag in result.flags if flag not in raised] + list(
+            filter(raised.get, raised)
         )
-        return replace(result, value=value, low=value - line.margin, high=value + line.margin, flags=flags)
 
     def columns(self, result: Regression | None) -> Row:
         values = (result.value, result.low, result.high) if result else (None, None, None)

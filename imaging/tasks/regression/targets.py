@@ -116,11 +116,12 @@ class Values(ImageTargets):
         return f"{self.header} from {low} to {high}, mean {mean}"
 
     def loss(self, index: int, result: Regression) -> float:
-        line, um_per_px = result._line, self.samples[index].um_per_px
-        value = RegressionDecoder(self.spec).at_scale(result, um_per_px).value
-        if value is None:  # without a prediction, the training images' mean stands in
-            value = line.centre if line else 0.0
-        return abs(value - float(self.values[index]))
+        assert result._line
+        RegressionDecoder(self.spec).set_scale(result, self.samples[index].um_per_px)
+        # Without a prediction, the training images' mean stands in.
+        return abs(
+            (result._line.centre if result.value is None else result.value) - float(self.values[index])
+        )
 
 
 def _column(dataset: Dataset) -> tuple[str, list[str]]:
