@@ -45,7 +45,7 @@ def find_embryos(image: np.ndarray) -> np.ndarray:
             circles = np.r_[circles, found[found[:, 3] >= 0.7 * POSSIBLE]]
             largest = found[filled & (found[:, 3] >= SURE), 2].max(initial=largest)
     chosen = _choose(circles)
-    if len(chosen) > 1 or is_small(chosen, image.shape):
+    if len(chosen):
         needed = LIKELY if len(chosen) > 1 else SURE
         if chosen[:, 3].max() < needed or _explained(levels, chosen) < EXPLAINED:
             chosen = chosen[:0]  # debris around an embryo that is not round

@@ -44,7 +44,11 @@ class Embryo:
 def survey(image: np.ndarray) -> tuple[int, list[str]]:
     """Return how many embryos a frame holds, at least 1, and the flag if one crop cannot stand for it."""
     circles = find_embryos(image)
-    return max(1, len(circles)), [SEVERAL] * (len(circles) > 1) + [SMALL] * is_small(circles, image.shape)
+    return max(1, len(circles)), _frame_flags(circles, image.shape)
+
+
+def _frame_flags(circles: np.ndarray, shape: tuple[int, ...]) -> list[str]:
+    return [SEVERAL] * (len(circles) > 1) + [SMALL] * is_small(circles, shape)
 
 
 def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
@@ -53,12 +57,12 @@ def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
     searches = (map if model.spread else thread_map)(find_embryos, images)  # beside a GPU, on all cores
     for image, circles, outputs in zip(images, searches, model.run(images), strict=True):
         flags, found = [], [] if NO_EMBRYO in image_flags(outputs) else [outputs]
-        if len(circles) > 1 or (is_small(circles, image.shape) and not _fits(outputs["box"], *circles[0])):
+        if len(circles) > 1 or (len(circles) and _missed(outputs["box"], circles, image.shape)):
             each = list(_run_windows(model, image, circles))
             if seen := [own for own in each if NO_EMBRYO not in image_flags(own)]:
                 # The frame's own result stands, unless its crop has missed the embryos.
                 outputs = outputs if found and len(each) > 1 else seen[0]
-                flags, found = [SEVERAL if len(each) > 1 else SMALL], each
+                flags, found = _frame_flags(circles, image.shape), each
         result = decode(outputs)
         result.flags += flags
         result.objects = [Embryo(decode(own), np.rint(own["box"]).astype(int).tolist()) for own in found]
@@ -66,9 +70,13 @@ def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
     return results
 
 
-def _fits(box: np.ndarray, x: float, y: float, radius: float) -> bool:
+def _missed(box: np.ndarray, circles: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Return whether the crop lies beside the frame's one embryo, or does not fit a small one."""
+    ((x, y, radius),), side = circles, box[2:].max()
     off_centre = np.hypot(*(box[:2] + box[2:] / 2 - [x, y]))
-    return off_centre < radius / 2 and 1.2 * radius < box[2:].max() < 3.5 * radius
+    if is_small(circles, shape):
+        return not (off_centre < radius / 2 and 1.2 * radius < side < 3.5 * radius)
+    return bool(off_centre > radius + side / 2)
 
 
 def _run_windows(model: "Model", image: np.ndarray, circles: np.ndarray) -> Iterator[Outputs]:

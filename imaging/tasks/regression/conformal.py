@@ -28,6 +28,7 @@ def conformal_margin(errors: np.ndarray, groups: np.ndarray) -> float:
         from scipy.special import stdtrit  # slow to import
 
         effective = len(errors) / (1 + (len(errors) / count - 1) / 2)  # if squared errors correlate by 0.5
-        return float(stdtrit(effective, (1 + COVERAGE) / 2) * np.sqrt(weights @ errors**2 / count))
+        spread = np.sqrt((1 + 1 / effective) * weights @ errors**2 / count)
+        return float(stdtrit(effective, (1 + COVERAGE) / 2) * spread)
     order = np.argsort(abs(errors))
     return float(abs(errors)[order[np.searchsorted(weights[order].cumsum(), COVERAGE * (count + 1) - 1e-9)]])
