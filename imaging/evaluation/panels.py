@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -102,9 +103,11 @@ def _svg(
         height += _add_key(figure, key, heading, width)
     figure.set_size_inches(width, height)
     for axis in figure.axes:
-        marks = [(line, len(line.get_xydata())) for line in axis.lines if line.get_marker() != "None"]
-        for artist, count in [*marks, *((each, len(each.get_offsets())) for each in axis.collections)]:
-            artist.set_rasterized(count > MOST_VECTOR_MARKS or artist.get_rasterized())
+        marks: list[tuple[Any, Any]] = [
+            (line, line.get_xydata()) for line in axis.lines if line.get_marker() != "None"
+        ]
+        for artist, points in [*marks, *((each, each.get_offsets()) for each in axis.collections)]:
+            artist.set_rasterized(len(np.asarray(points)) > MOST_VECTOR_MARKS or artist.get_rasterized())
     text = io.StringIO()
     with rc_context(SVG_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", MISSING_GLYPH)  # a viewer finds it in another font

@@ -32,7 +32,7 @@ def svg_to_pdf(svg: bytes) -> bytes:
     try:
         root = ElementTree.fromstring(svg)
         width, height = (float(root.attrib[side].removesuffix("mm")) / 25.4 for side in ("width", "height"))
-        figure, content = Figure(figsize=(width, height), layout="none"), io.BytesIO()
+        figure, content = Figure(figsize=(width, height)), io.BytesIO()
         figure.add_artist(_Drawing(root, 72 * width / _numbers(root.attrib["viewBox"])[2], 72 * height))
         with rc_context(PDF_SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("error", MISSING_GLYPH)
@@ -95,7 +95,7 @@ class _Drawing(Artist):
         if dashes := _numbers(style.get("stroke-dasharray", "")):
             offset = float(style.get("stroke-dashoffset", 0))
             context.set_dashes(self.scale * offset, [self.scale * each for each in dashes])
-        if len((path := _path(element)).vertices):
+        if len(path := _path(element)):
             renderer.draw_path(context, path, transform, _colour(style, "fill", "black"))
 
     def _text(self, renderer: Any, text: str, transform: Affine2D, style: Style) -> None:

@@ -142,9 +142,9 @@ class RegressionReport(Report):
         figure, (scatter, agreement) = new_figure(2, width=4.6)
         values, inside, name = predicted[:, 0], covered(truth, predicted), literal(metrics["quantity"])
         for chosen, marker, label in ((inside, ".", "Within"), (~inside, "x", "Outside")):
-            style: dict[str, Any] = {"ms": 4, "label": f"{label} its 90% interval"}
-            scatter.plot(truth[chosen], values[chosen], marker, **style)
-            agreement.plot((values + truth)[chosen] / 2, (values - truth)[chosen], marker, **style)
+            dots: dict[str, Any] = {"ms": 4, "label": f"{label} its 90% interval"}
+            scatter.plot(truth[chosen], values[chosen], marker, **dots)
+            agreement.plot((values + truth)[chosen] / 2, (values - truth)[chosen], marker, **dots)
         scatter.plot(*[[truth.min(), truth.max()]] * 2, ":", color="grey", label="Equal")
         scatter.set(title="Prediction against label", xlabel=f"Label: {name}", ylabel=f"Predicted {name}")
         for key, style, label in (
