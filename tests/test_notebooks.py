@@ -7,7 +7,8 @@ from nbclient import NotebookClient
 
 @pytest.mark.filterwarnings("ignore")  # Jupyter's own
 @pytest.mark.parametrize(
-    ("name", "printed"), [("blastocyst", "non-blastocyst"), ("cumulus", "expansion_percent")]
+    ("name", "printed"),
+    [("blastocyst", "non-blastocyst"), ("cumulus", "expansion_percent"), ("labelling", "at random")],
 )
 def test_a_notebook_runs(name, printed, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))

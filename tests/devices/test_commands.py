@@ -134,6 +134,15 @@ def test_a_starter_is_trained_there_and_fine_tuned(tiny_starter, tables, on_gpu,
     assert set(gpu.steps) == {SECOND}
 
 
+def test_embed_gives_the_features_of_the_cpu(trained, tables, on_gpu, tmp_path):
+    run, images = trained("frozen")[0], sorted(tables["frozen"][1].parent.glob("images/*"))[:3]
+    with on_gpu(SECOND):
+        command("embed", *images, "--model", run, "--out", tmp_path / "gpu")
+    imaging.embed(*images, model=run, out=tmp_path / "cpu", device="cpu")
+    found, expected = (np.load(tmp_path / side / "embeddings.npy") for side in ("gpu", "cpu"))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_expansion(trained, tables, on_gpu, rows, tmp_path):
     run, images = trained("segmenter")[0], sorted(tables["segmenter"][1].parent.glob("images/*"))
     for time, image in zip(("before", "after"), images, strict=True):

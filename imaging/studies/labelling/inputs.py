@@ -31,6 +31,7 @@ class Inputs:
     settings: Settings
     spec: ModelSpec
     model: Path | None
+    words: list[str]  # the settings that were given
 
     @classmethod
     def read(
@@ -63,7 +64,7 @@ class Inputs:
         if spec.parts.model_kind != "classification":
             raise UserError(f"The task {spec.task} outlines images, so it has no features of a whole image.")
         dataset = read_inputs([Path(word) for word in words if word not in given], settings.data_options)
-        return cls(dataset, settings, spec, Path(model) if model else None)
+        return cls(dataset, settings, spec, Path(model) if model else None, given + more)
 
     def encode(self, samples: Sequence[Sample]) -> Iterator[Any]:
         """Yield each sample's (n,) `features`, `box` and whether it is `empty`; or else a UserError."""

@@ -58,7 +58,12 @@ def label(
         server.lock.acquire()  # an answer under way ends first, and no other begins
     log.info("%s of %s images have your label in %s.", len(session.labels), len(session.samples), out)
     if session.labels:
-        log.info("Next: imaging cv %s task=%s", shlex.quote(str(out)), session.scale.task)
+        again = [
+            w
+            for w in session.adviser.inputs.words
+            if not w.startswith(("task=", "images=", "columns.image="))
+        ]
+        log.info("Next: imaging cv %s", shlex.join([str(out), f"task={session.scale.task}", *again]))
     return Path(out)
 
 

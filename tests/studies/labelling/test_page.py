@@ -119,7 +119,7 @@ def test_in_a_browser(few, rows, tmp_path):
         page.keyboard.press("g")
         expect(page.locator("#warning")).to_contain_text("not saved")
 
-        with served(few, "task.name=gardner", out=(out := tmp_path / "gardner.csv")) as server:
+        with served(few, "task=gardner", out=(out := tmp_path / "gardner.csv")) as server:
             page.goto(server.address)
             press("", 0)
             press("4 c Backspace a b", 1)
