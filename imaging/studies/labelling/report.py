@@ -87,7 +87,8 @@ def report_sections(
         "Not read": f"{len(errors):,}",
         "Features": f"{width} for each image, from {source}",
     }
-    summary = [Grid([], list(facts.items())), "images.csv marks every image; this page shows examples."]
+    summary = Section("Summary", [Grid([], list(facts.items())), *inputs.dataset.file_notes, *errors[:SHOWN]])
+    summary.parts.append("images.csv marks every image. This page shows examples.")
     first = (
         "Typical images that differ from each other, without copies, empty frames and outliers. To grade "
         f"just these: imaging label {shlex.quote(str(folder / 'first.csv'))}. They are no fair test set. "
@@ -95,7 +96,7 @@ def report_sections(
     )
     few = Section("Map", [f"The map, clusters and outliers need at least {LEAST_IMAGES} different images."])
     return [
-        Section("Summary", [*summary, *inputs.dataset.file_notes, *errors[:SHOWN]]),
+        summary,
         *(_survey_sections(found, found.survey) if found.survey else [few]),
         _copies(found),
         _empty(found),
