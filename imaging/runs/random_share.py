@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from imaging.evaluation.report import counted
+from imaging.evaluation.report import Gallery, Section, counted
 
 if TYPE_CHECKING:
     from imaging.runs.check import CheckedData
@@ -41,11 +41,16 @@ def lead_with_random_share(
         checked.groups[tested[fair]],
         None if folds is None else folds[fair],
     )
+    assessment.sections[:0] = [
+        Section(f"Random share: {section.title}", section.parts)
+        for section in share.sections
+        if len(section.parts) > 1 and not any(isinstance(part, Gallery) for part in section.parts)
+    ]
     assessment.metrics["random_share"] = {"images": int(fair.sum()), **share.metrics}
     assessment.headline = [(f"Random share: {name}", value) for name, value in share.headline] + biased[:1]
     return [
         f"{unfair} Report the figures of the random share, {counted(len(tested[fair]), 'image')}. "
-        "The report's other tables and figures are of all images.",
+        "Tables and plots without that name are of all images.",
         *notes,
     ]
 

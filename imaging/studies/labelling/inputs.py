@@ -18,6 +18,7 @@ from imaging.files import PathLike
 from imaging.inference.opening import is_export
 from imaging.inference.spec import ModelSpec, find_model
 from imaging.tasks.image_level.protocols import EMBRYO_TEXTURE
+from imaging.tasks.registry import get_task
 
 RANDOM_SHARE = 0.2
 SETTING = re.compile(r"[+~]*[\w.]+=")
@@ -61,7 +62,7 @@ class Inputs:
             raise UserError("A network of your own has no features until it is trained. Give it as --model.")
         else:
             spec = ModelSpec.of(settings, None)
-        if spec.parts.model_kind != "classification":
+        if get_task(spec.kind).model_kind != "classification":
             raise UserError(f"The task {spec.task} outlines images, so it has no features of a whole image.")
         dataset = read_inputs([Path(word) for word in words if word not in given], settings.data_options)
         return cls(dataset, settings, spec, Path(model) if model else None, given + more)

@@ -187,4 +187,5 @@ def test_the_random_share_is_apart_from_the_model_and_leads_cv(embryos, tiny, ou
     assert accuracy == pytest.approx(sum(right) / len(drawn))
     headline = next(line for line in caplog.messages if "accuracy" in line)
     assert "Random share" in headline and f"{accuracy:.3f}" in headline
+    assert list(run.glob("figures/random-share-*confusion*.svg"))
     assert "no fair test" in metrics["notes"][0] and "suggestion" in metrics["notes"][1]
