@@ -28,7 +28,8 @@ RECIPES = {
         "trainer.val_rounds=2",
     ],
     "finetune": [*TINY, "model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
-    "cumulus": [*TINY, "task=cumulus", "model.decoder=[16,8]", "augment.views=1"],
+    # A network that has hardly trained sees hundreds of objects, which is slow. The demo separates them.
+    "cumulus": [*TINY, "task=cumulus", "task.separate=false", "model.decoder=[16,8]", "augment.views=1"],
 }
 
 

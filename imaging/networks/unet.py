@@ -38,8 +38,7 @@ class SegmenterWithCentres(Segmenter):
 
     def __init__(self, unet: nn.Module, width: int) -> None:
         super().__init__(unet)
-        self.head: Any = nn.Conv2d(width, 1, 3, padding=1)
-        nn.init.constant_(self.head.bias, -2.5)  # few pixels are centres, and a new network should see none
+        self.head = nn.Conv2d(width, 1, 3, padding=1)
 
     def forward(self, images: Tensor) -> Tensor:
         unet: Any = self.unet

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from imaging.data.synthetic.texture import direction, ramp, ridge
 from imaging.evaluation.pictures import Window
 
 CUTOUT_MARGIN = 1.2  # a cutout's side, in widths of its object
@@ -79,19 +78,6 @@ class Canvas:
             small = cv2.GaussianBlur(small, (0, 0), 2)
             self._lighting = np.atleast_3d(cv2.resize(small[..., :-1] / small[..., -1:], self.maps.shape[:2]))
         return self._lighting
-
-    def add_drop(self, rng: np.random.Generator) -> None:
-        """Draw a small oil drop, a lens that is lit on one side. It may touch an object's rim."""
-        size = len(self.maps)
-        radius, (x, y) = size * 0.02 * 6 ** rng.random(), rng.integers(size, size=2)
-        if self.maps[y, x, 0] > 0.1:
-            return
-        rows, columns = np.ogrid[-y : size - y, -x : size - x]
-        points = (columns + 1j * rows) * direction(rng) / radius
-        distance = np.abs(points + rng.uniform(0, 0.3) * direction(rng) * points.conj())
-        rim = rng.uniform(0.2, 1) * ridge(distance - 1, 0.35) * (1 + 0.5 * points.real.clip(-1, 1))
-        lens = rng.uniform(0.1, 0.5) * ramp(1 - distance, 0.2) * (points.real - 0.3)
-        self.image *= np.exp(-rim - lens)[..., None]
 
     def sharpen(self, rng: np.random.Generator) -> None:
         """Amplify the detail, as a closed condenser or a better camera would."""

@@ -173,8 +173,6 @@ class Scenes(TrainingSet):
         for _ in range(count if crowded else 0):
             drawn = rng.random() < (0.7 if bare else options.oocytes)
             canvas.paste_beside(cutout(drawn), width * np.exp(rng.normal(0, 0.25)), rng, kind != "crop")
-        for _ in range(rng.integers(1, 9) * (rng.random() < options.bubbles / 2)):
-            canvas.add_drop(rng)
         if rng.random() < options.sharpen * (3 if bare else 1):
             canvas.sharpen(rng)
         return canvas

@@ -44,14 +44,15 @@ class Proposals(NamedTuple):
         return Proposals(*(take(part, order) for part in (centres, widths, scores)))
 
 
-def peaks(logits: Tensor, windows: Tensor, most: int) -> Proposals:
+def peaks(logits: Tensor, windows: Tensor, most: int, blur: int) -> Proposals:
     """Return the `most` highest peaks in each window, from (batch, windows, 2, size, size) logits.
 
-    The spread of a peak's basin gives its object's width. A peak near the window's edge scores less.
+    The centre map is first averaged over `blur` pixels. The spread of a peak's basin gives its object's
+    width. A peak near the window's edge scores less.
     """
     masks, heights = logits.flatten(0, 1).split(1, 1)
     size, heights = logits.shape[3], heights.sigmoid()
-    tops, heights = summits(box_mean(heights, 3))[:, 0], heights.flatten(1)
+    tops, heights = summits(box_mean(box_mean(heights, 3), blur))[:, 0], heights.flatten(1)
     places = torch.arange(size * size, device=logits.device)
     points = _points(places, size)
     offsets, weights = points - points[tops], ((masks.flatten(1) > 0) | (heights > LEAST_HEIGHT / 2)).float()

@@ -28,13 +28,14 @@ CONTEXT = 2.5  # for the second search
 LOOSE_MARGIN = 1.45  # for the first look, when the width is a guess
 MARGIN = 1.3  # for its outline
 COVERED, APART = 0.7, 0.4  # the least distance between proposals, in widths, after each search
+FRAME_BLUR, CONTEXT_BLUR = 5, 7  # in pixels, so that a mottled object has one peak
 MAX_PROPOSALS = 2 * MAX_OBJECTS
 NEIGHBOURS = 12  # the most proposals from one crop
 SEARCH_ZOOM = 8 / 3  # the side at which the frame is searched, in sides of a crop
 # Least heights on the centre map, which is 1 at an object's centre.
 PROMISING = 0.25  # in the first crop
 CERTAIN = 0.45  # in the last crop
-SADDLE = 0.85  # two peaks are two objects if the map between them falls under this share of the lower
+SADDLE = 0.78  # two peaks are two objects if the map between them falls under this share of the lower
 PATH_STEPS = 12  # at which the map is read between them
 SAME_RATIO = 1.6  # of two areas, up to which they are taken for one object seen twice
 SMALLEST = 0.01  # the root of an object's least area, as a share of the frame's side
@@ -110,7 +111,9 @@ class SeparatingPipeline(CropPipeline):
         size = 32 * round(SEARCH_ZOOM * self.preprocessing.size / 32)
         crops = crop_windows(images, frame, size)
         logits = self.crop_logits(crops, on_image(frame, images, size), 1)
-        found = Proposals.joined(peaks(logits, frame, MAX_PROPOSALS), spots(crops[:, 0], frame, MAX_OBJECTS))
+        found = Proposals.joined(
+            peaks(logits, frame, MAX_PROPOSALS, FRAME_BLUR), spots(crops[:, 0], frame, MAX_OBJECTS)
+        )
         widest = (found.widths * (found.scores > CERTAIN)).amax(1, True)
         narrowest = 0.6 * self.least_side  # lenient, as the share below is: these widths are rough
         found = found.where(found.widths > (self.debris_share**0.5 / 2 * widest).clamp(min=narrowest))
@@ -119,7 +122,10 @@ class SeparatingPipeline(CropPipeline):
         windows = torch.cat([frame, _windows(found, CONTEXT)], 1)
         alive = pad(found.scores, (1, 0), value=1)[..., None, None, None] > 0
         found = peaks(
-            torch.where(alive, self.window_logits(images, windows, 1), NOTHING), windows, NEIGHBOURS
+            torch.where(alive, self.window_logits(images, windows, 1), NOTHING),
+            windows,
+            NEIGHBOURS,
+            CONTEXT_BLUR,
         )
         found = found.where((found.scores > PROMISING) & (found.widths > narrowest))
         return found.distinct(APART, MAX_PROPOSALS)
@@ -127,7 +133,7 @@ class SeparatingPipeline(CropPipeline):
     def _look(self, images: Tensor, windows: Tensor, alive: Tensor, views: int) -> Found:
         """Return the object in the middle of each window, without the neighbours that touch it."""
         logits, centres = self.window_logits(images, windows, views).unbind(2)
-        centres, distance = box_mean(centres.sigmoid(), 5), radial_distance(logits)
+        centres, distance = box_mean(centres.sigmoid(), CONTEXT_BLUR), radial_distance(logits)
         seeds = peak(torch.where((logits > 0) & (distance < 0.6), centres * (1 - distance), NOTHING))
         regions = connected(seeds, (logits > 0) & ~_neighbours(centres, seeds))
         return Found(windows, logits, regions, alive * (centres * regions).amax((2, 3)))
