@@ -11,6 +11,7 @@ from imaging.evaluation.intervals import (
     clopper_pearson,
     no_interval,
     ratio,
+    within_binomial,
 )
 
 NOISE_Z = 6  # standard errors above chance at which half of a model's fit is taken to be noise
@@ -36,12 +37,12 @@ def auc_estimate(
     value = float(replicates[0])
     if min(np.count_nonzero(jackknife.totals(side)) for side in sides) < MIN_GROUPS:
         return no_interval(value)
+    pairs = min(map(jackknife.effective_groups, sides))  # so many are independent
     if value in (0, 1):
-        # So many pairs are independent, and all of them came out alike.
-        pairs = min(map(jackknife.effective_groups, sides))
         low, high = clopper_pearson(value * pairs, pairs)
         return {"value": value, "ci_low": low, "ci_high": high}
-    return jackknife.estimate(replicates, UNIT, extra_variance=fitted_noise(jackknife, replicates, 0.5))
+    estimate = jackknife.estimate(replicates, UNIT, extra_variance=fitted_noise(jackknife, replicates, 0.5))
+    return within_binomial(estimate, pairs / jackknife.inflation)
 
 
 def auc_difference(

@@ -36,6 +36,17 @@ def no_interval(value: float) -> Estimate:
     return {"value": float(value), "ci_low": np.nan, "ci_high": np.nan}
 
 
+def within_binomial(estimate: Estimate, size: float) -> Estimate:
+    """Return the estimate with limits no wider than those of a proportion of `size` rows.
+
+    No mean of values from 0 to 1 varies more than that, but one outlier can send the skewed limit far beyond.
+    """
+    if not (0 <= estimate["value"] <= 1 and np.isfinite(estimate["ci_low"])):
+        return estimate
+    low, high = clopper_pearson(estimate["value"] * size, size)
+    return estimate | {"ci_low": max(estimate["ci_low"], low), "ci_high": min(estimate["ci_high"], high)}
+
+
 class Jackknife:
     """Intervals from leaving out one group at a time.
 
@@ -130,7 +141,9 @@ class Jackknife:
         With `models_vary`, a cross-validated interval also covers the differences between the folds' models.
         """
         extra = self._between_folds(values) if models_vary else 0.0
-        return self.estimate(self.means(values), bounds, np.isfinite(values), extra)
+        estimate = self.estimate(self.means(values), bounds, np.isfinite(values), extra)
+        size = self.effective_groups(np.isfinite(values)) / self.inflation
+        return within_binomial(estimate, size) if bounds == UNIT else estimate
 
     def proportion(self, hits: np.ndarray, among: np.ndarray | None = None) -> Estimate:
         """Return the share of `hits` in the mask `among`, with its `count` and `total`.

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from imaging.evaluation.auc import auc_difference, auc_estimate, auc_replicates
@@ -71,3 +72,11 @@ def test_a_cross_validated_auc_ignores_each_folds_own_scale():
     assert pooled["value"] == pytest.approx(roc_auc_score(positive, scores))
     assert pooled["ci_low"] < auc_estimate(Jackknife(np.arange(200)), positive, scores)["ci_low"]
     assert auc_difference(jackknife, positive, scores, -scores)["value"] == pytest.approx(2 * expected - 1)
+
+
+def test_one_outlier_does_not_send_a_limit_below_the_binomial_one():
+    binomial = binomtest(29, 30).proportion_ci().low
+    scores = np.r_[-1, np.linspace(2, 3, 29), np.linspace(0, 1, 60)]
+    auc = auc_estimate(Jackknife(np.arange(90)), np.arange(90) < 30, scores)
+    dice = Jackknife(np.arange(30)).mean(np.r_[0, np.ones(29)], UNIT)
+    assert [auc["ci_low"], dice["ci_low"]] == pytest.approx([binomial, binomial])
