@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from imaging.data.dataset import Sample
+from imaging.data.images import to_grey
 from imaging.evaluation.pictures import numbered_picture
 from imaging.evaluation.report import Gallery, Grid, Section
 from imaging.parallel import batches, thread_map
@@ -54,6 +55,7 @@ def _frame_flags(circles: np.ndarray, shape: tuple[int, ...]) -> list[str]:
 def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
     """Return each image's result, with a list of `Embryo` as its `objects`."""
     decode, results = model.spec.parts.decoder(model.spec).decode, []
+    images = images if model.spec.preprocessing.colour else list(map(to_grey, images))  # once, for both
     searches = (map if model.spread else thread_map)(find_embryos, images)  # beside a GPU, on all cores
     for image, circles, outputs in zip(images, searches, model.run(images), strict=True):
         flags, found = [], [] if NO_EMBRYO in image_flags(outputs) else [outputs]

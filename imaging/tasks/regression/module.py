@@ -7,16 +7,19 @@ from torch import Tensor, nn
 
 from imaging.config.settings import Settings
 from imaging.inference.spec import ModelSpec
+from imaging.tasks.regression.line import at_size, trend
 from imaging.training.module import BaseModule
 
 
 def predicted(logits: Tensor, targets: Tensor) -> Tensor:
-    """Return (batch,) standardised predictions.
+    """Return (batch,) standardised predictions. `targets` is (batch, 2): the standardised value and size.
 
-    A crop hides the embryo's size, so the network's two logits are an intercept and a slope on it.
-    `targets` is (batch, 2): the standardised value and size.
+    The errors' trend with size costs nothing, since calibration takes it off. So the network learns what the
+    size does not tell, and is not misled by a size that tells nothing more.
     """
-    return logits[:, 0] + logits[:, 1] * targets[:, 1]
+    values, sizes = targets.unbind(1)
+    own = at_size(logits, sizes)
+    return own + sizes * trend(values - own, sizes)
 
 
 class LineLoss(nn.Module):

@@ -11,6 +11,7 @@ from imaging.inference.spec import ModelSpec
 from imaging.tasks.image_level.pipeline import ImageLevelPipeline
 from imaging.tasks.regression.conformal import conformal_margin, fit_gain
 from imaging.tasks.regression.decode import COLUMNS, Regression, crop_side
+from imaging.tasks.regression.line import SLOPE_SHARE, at_size, trend
 
 
 class RegressionPipeline(ImageLevelPipeline):
@@ -27,7 +28,7 @@ class RegressionPipeline(ImageLevelPipeline):
     def activate(self, logits: Tensor, spec: ModelSpec) -> dict[str, Tensor]:
         stored = spec.calibration
         level, slope = (logits * (stored["gain"] * stored["spread"])).unbind(1)
-        slope = (slope + stored["trend"] * stored["spread"]) * stored["size_gain"]
+        slope = (SLOPE_SHARE * slope + stored["trend"] * stored["spread"]) * stored["size_gain"]
         margin = torch.ones_like(level) * stored["margin"]
         return {"line": torch.stack([level - slope * stored["size_centre"], slope, margin], 1)}
 
@@ -51,10 +52,16 @@ class RegressionPipeline(ImageLevelPipeline):
         if "spread" not in spec.calibration:
             raise UserError("A regression model cannot come from a Trainer of your own. Use train or cv.")
         truth, sizes = targets.astype(float).T
-        predicted = logits[:, 0] + logits[:, 1] * sizes
-        gain = fit_gain(predicted, truth)
-        margin = max(conformal_margin(gain * predicted - truth, groups), 1e-3) * spec.calibration["spread"]
-        return {"gain": gain, "margin": margin, "groups": len(set(groups))}
+        own = at_size(logits, sizes)
+        gain = fit_gain(*(each - sizes * trend(each, sizes) for each in (own, truth)))
+        correction = float(trend(truth - gain * own, sizes))
+        margin = max(conformal_margin(gain * own + correction * sizes - truth, groups), 1e-3)
+        return {
+            "gain": gain,
+            "trend": spec.calibration["trend"] + correction,
+            "margin": margin * spec.calibration["spread"],
+            "groups": len(set(groups)),
+        }
 
     def evidence(self, logits: list[Tensor], result: Regression) -> Tensor:
         """Return the standardised prediction for an embryo of typical size."""

@@ -14,6 +14,7 @@ from imaging.evaluation.report import number
 from imaging.inference.spec import ModelSpec
 from imaging.tasks.image_level.protocols import ImageTargets
 from imaging.tasks.regression.decode import Quantity, Regression, RegressionDecoder, crop_side, decimals
+from imaging.tasks.regression.line import trend
 
 SIZE_REACH = 1.25  # how far beyond the training images' sizes a prediction follows the size
 LARGEST = 1e15
@@ -96,8 +97,7 @@ class Values(ImageTargets):
         # Rounded, so that another unit or origin gives the very same fit.
         scores = ((self.values - values.mean()) / values.std()).round(4)
         sizes = ((sizes.clip(scaling["smallest"], scaling["largest"]) - typical) * size_gain).round(4)
-        # A network finds the plain trend with size slowly, so it learns only what that leaves.
-        scaling["trend"] = scores[train] @ sizes[train] / max(sizes[train] @ sizes[train], 1e-12)
+        scaling["trend"] = trend(scores[train], sizes[train])  # which calibration corrects
         encoded = np.c_[scores - scaling["trend"] * sizes, sizes]
         return encoded.astype(np.float32), {key: float(value) for key, value in scaling.items()}
 
