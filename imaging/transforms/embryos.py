@@ -184,7 +184,7 @@ def _in_reading_order(circles: np.ndarray) -> np.ndarray:
     for y, radius in circles[:, 1:3].tolist():
         end = y + radius if y > end else end
         rows.append(end)
-    return circles[np.lexsort([circles[:, 0], rows])]
+    return circles[np.lexsort([circles[:, 0], np.array(rows)])]
 
 
 def cut_out(image: np.ndarray, circles: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:

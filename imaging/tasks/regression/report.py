@@ -113,7 +113,7 @@ class RegressionReport(Report):
             headline.append(("Prediction intervals", "too narrow for these images"))
         if missing := metrics["not_predicted"]:
             headline.append((NO_EMBRYO.capitalize(), f"{missing} of {len(truth)}, scored as the mean"))
-        parts = [
+        parts: list[Any] = [
             self._figure(metrics, truth, predicted),
             Grid(["", "Value (95% interval)"], [*rows.values()]),
         ]
