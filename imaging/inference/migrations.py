@@ -26,6 +26,7 @@ def _from_format_1(stored: Stored) -> Stored:
         | {"meanings": _format_1_meanings(stored["task"], classes), "unseen": []}
         | {"pooled": {}, "balance": False, "sensitivity": None, "specificity": None},
         "columns": {},
+        "recrop": False,
         "calibration": {} if segmenter else stored["calibration"] | {"texture_limit": 0.7},
         "training_images": seen,
         "training_patients": [],

@@ -42,6 +42,7 @@ class ModelSpec:
     test_views: int = between(1, 1, 8)
     note: str | None = None
     columns: dict[str, Any] = field(default_factory=dict)  # the `columns.*` that were set in training
+    recrop: bool = True  # whether an embryo that the frame's crop misses is cropped afresh
     calibration: dict[str, float] = field(default_factory=dict)
     members: int = between(0, 0)  # above 0: an ensemble of the models in members/1, members/2…
     # Hashes, so that nothing that the model trained on is ever scored as a test.

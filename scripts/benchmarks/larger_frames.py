@@ -1,6 +1,6 @@
 """Scores a classifier's folds on its own embryos, placed at random in larger frames.
 
-Usage: TABLE RUN, where RUN is `imaging cv TABLE keep_folds=true` and TABLE has image, label (1 to 5) and fold.
+Usage: TABLE RUN. TABLE has image, label (1 to 5) and fold; RUN is from `imaging cv TABLE keep_folds=true`.
 """
 
 import sys

@@ -29,7 +29,7 @@ def test_every_command_works(example, embryos, edited, rows, tmp_path):
     p = np.array([float(row["p_cavity"]) for row in found])
     masks = [folds == name for name in set(folds)]  # images are compared within their fold
     aucs = [roc_auc_score(yes[mask], p[mask]) for mask in masks]
-    expected = np.average(aucs, weights=[yes[mask].sum() * (~yes[mask]).sum() for mask in masks])
+    expected = np.average(aucs, weights=[yes[mask].sum() * (~yes[mask]).mean() for mask in masks])
     assert metrics["attributes"]["cavity"]["AUC"]["value"] == pytest.approx(expected, abs=1e-5)
     right = [(float(row["p_thin_zona"]) > 0.5) == (row["Thin zona"] == "1") for row in found]
     assert metrics["attributes"]["thin_zona"]["accuracy"]["value"] == pytest.approx(np.mean(right))

@@ -63,7 +63,7 @@ def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
             each = list(_run_windows(model, image, circles))
             if seen := [own for own in each if NO_EMBRYO not in image_flags(own)]:
                 # The frame's own result stands, unless its crop has missed the embryos.
-                outputs = outputs if found and len(each) > 1 else seen[0]
+                outputs = outputs if (found and len(each) > 1) or not model.spec.recrop else seen[0]
                 flags, found = _frame_flags(circles, image.shape), each
         result = decode(outputs)
         result.flags += flags
