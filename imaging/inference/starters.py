@@ -56,7 +56,13 @@ class Starter:
 CUMULUS = Starter(
     "starter:cumulus",
     version=1,
-    words=("task=cumulus", "augment.views=1", "trainer.epochs=10", "split.val_fraction=0"),
+    words=(
+        "task=cumulus",
+        "trainer.epochs=12",
+        "augment.views=1",
+        "augment.neighbours=0.25",  # with more, it takes a complex's lobes for neighbours
+        "split.val_fraction=0",
+    ),
     images=1000,
     drawings=("dishes", "cumulus", "oocytes", "texture"),
 )
