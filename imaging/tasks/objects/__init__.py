@@ -13,6 +13,8 @@ class ObjectsTask(SeparatingTask):
     report = lazy(f"{__name__}.report:ObjectsReport")
     scorecard = lazy(f"{__name__}.metrics:scorecard")
     pipeline = lazy(f"{__name__}.pipeline:ObjectsPipeline")
+    learner = lazy(f"{__name__}.learner:ObjectsLearner")
+    calibration = ("debris_share",)
 
     @staticmethod
     def rules(settings: Settings) -> dict[str, object]:

@@ -1,9 +1,19 @@
-"""Finds and outlines every object, whatever its size beside the others."""
+"""Finds and outlines every object, with limits that suit objects of any kind."""
 
+from collections.abc import Sequence
+
+from torch import nn
+
+from imaging.inference.spec import ModelSpec
 from imaging.tasks.segmentation.separate import SeparatingPipeline
 
 
 class ObjectsPipeline(SeparatingPipeline):
-    """Keeps small objects beside large ones, since the masks have taught the network what debris is."""
+    """Takes the size of debris from the training masks."""
 
-    debris_share, least_side = 0.0, 5
+    least_side = 5
+    loose_margin = 2.1  # a long object has several peaks, each with only a part of its length
+
+    def __init__(self, members: Sequence[tuple[ModelSpec, nn.Module]]) -> None:
+        super().__init__(members)
+        self.debris_share = min(spec.calibration["debris_share"] for spec in self.specs)

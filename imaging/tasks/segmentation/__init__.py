@@ -1,6 +1,6 @@
 """Segmentation that learns from masks of one object in each image."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from imaging.config.settings import Settings
 from imaging.tasks.registry import Task, lazy
@@ -20,7 +20,7 @@ class SegmentationTask(Task):
     training_set = lazy(f"{__name__}.dataset:Frames")
     learner = lazy(f"{__name__}.learner:SegmentationLearner")
     model, model_kind = "unet", "segmentation"
-    calibration = ()
+    calibration: ClassVar[tuple[str, ...]] = ()
     settings = ("task.separate", "loss.cross_entropy", "loss.dice", "columns.mask")
 
     @classmethod

@@ -52,7 +52,7 @@ def only(region: Tensor, logits: Tensor, fill_holes: bool) -> Tensor:
     return kept.clamp(min=NOTHING / 2)
 
 
-def around(regions: Tensor, windows: Tensor, margin: float) -> Tensor:
+def around(regions: Tensor, windows: Tensor, margin: Tensor | float) -> Tensor:
     """Return the square window around each region of these windows, `margin` times as wide as the region."""
     size = regions.shape[2]
     places = torch.arange(size, device=regions.device).float()

@@ -38,6 +38,7 @@ class Scene:
     cutouts: list[Cutout]  # of those that the frame does not cut
     debris: np.ndarray  # (spots, 2): x and y of dark spots that are not objects
     has_holes: bool
+    area_shares: Sequence[float] = ()  # each object's area over the largest's
 
     @property
     def has_object(self) -> bool:
@@ -83,7 +84,8 @@ class Scene:
             for each in (np.atleast_3d(image)[..., 0], maps.max(2))
         )
         debris = frame.centre + darkest_spots(grey, taken) * frame.width
-        return cls(image, maps, windows, cutouts, debris, any(has_holes(each.mask) for each in objects))
+        holed, areas = any(has_holes(each.mask) for each in objects), [each.area for each in objects]
+        return cls(image, maps, windows, cutouts, debris, holed, [area / max(areas) for area in areas])
 
     def view(self, centre: Sequence[float] | np.ndarray, side: float, size: int) -> Canvas:
         """Return the square around a point at size × size. Beyond the frame, its edge pixels repeat."""

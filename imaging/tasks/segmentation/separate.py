@@ -25,8 +25,9 @@ from imaging.transforms.geometry import (
 
 # The side of a crop, in widths of its object.
 CONTEXT = 2.5  # for the second search
-LOOSE_MARGIN = 1.45  # for the first look, when the width is a guess
+WIDE_MARGIN = 1.8  # after a look at only a part of it
 MARGIN = 1.3  # for its outline
+OVERFLOW = 0.1  # of a crop's side: an object that runs along more of its edge was not seen whole
 COVERED, APART = 0.7, 0.4  # the least distance between proposals, in widths, after each search
 FRAME_BLUR, CONTEXT_BLUR = 5, 7  # in pixels, so that a mottled object has one peak
 MAX_PROPOSALS = 2 * MAX_OBJECTS
@@ -54,6 +55,13 @@ class Found(NamedTuple):
         """In the image's pixels."""
         return self.regions.float().mean((2, 3)) * self.windows[..., 2] ** 2
 
+    @property
+    def overflows(self) -> Tensor:
+        """Whether the object runs out of its crop."""
+        return self.regions.float().sum((2, 3)) - self.regions[..., 1:-1, 1:-1].float().sum((2, 3)) > (
+            OVERFLOW * self.regions.shape[2]
+        )
+
 
 class SeparatingPipeline(CropPipeline):
     """Images of any size to the outputs that docs/models.md lists for a segmenter.
@@ -64,6 +72,7 @@ class SeparatingPipeline(CropPipeline):
 
     # Anything smaller is debris: under this share of the largest object, or under a square of so many pixels.
     debris_share, least_side = 0.03, 14
+    loose_margin = 1.45  # for the first look, when an object's width is a guess
 
     @staticmethod
     def logits(spec: ModelSpec) -> int:
@@ -74,19 +83,20 @@ class SeparatingPipeline(CropPipeline):
         frame = whole_frame(images)[:, None]
         proposals = self._search(images, frame)
         # This crop may hold only part of an object, or the same object as another.
-        windows, alive = _windows(proposals, LOOSE_MARGIN), proposals.scores > 0
+        windows, alive = _windows(proposals, self.loose_margin), proposals.scores > 0
         # At first, a much larger object may be several that ran together.
         for ratio in (SAME_RATIO, math.inf):
             found = self._look(images, windows, alive, 1)
             order, alive = best(_distinct(found, PROMISING, ratio), MAX_PROPOSALS)
-            windows = take(around(found.regions, found.windows, MARGIN), order)
+            margins = torch.where(found.overflows, WIDE_MARGIN, MARGIN)[..., None]
+            windows = take(around(found.regions, found.windows, margins), order)
         found = self._look(images, windows, alive, self.specs[0].test_views)
         near = box_mean(found.regions.float(), 7) > 0
         unsure = (near & (found.logits.abs() < UNSURE_LOGIT)).float().sum((2, 3))
         unsure = unsure / found.regions.float().sum((2, 3)).clamp(min=1)
         areas = _distinct(found, CERTAIN)
-        # A piece of a faint rim can pass for an object, so all but the largest must also be clear.
-        clear = (found.heights - unsure / 2 > CERTAIN) | (areas == areas.amax(1, True))
+        # A piece of a faint rim can pass for an object, so all but the largest must be clear and whole.
+        clear = (found.heights - unsure / 2 > CERTAIN) & ~found.overflows | (areas == areas.amax(1, True))
         least = (SMALLEST * frame[..., 2]).clamp(min=self.least_side) ** 2
         least = least.maximum(self.debris_share * areas.amax(1, True))
         areas = areas * (clear & (areas >= least))
