@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import imaging
+from imaging.cli.arguments import _commands
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,3 +29,15 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
                 name
             )
+
+
+def test_every_command_option_and_public_name_is_documented():
+    index, manual = prose(ROOT / "docs/commands.md"), " ".join(map(prose, ROOT.glob("docs/*.md")))
+    commands = _commands()
+    options = {
+        each for parser in commands.values() for each in re.findall(r"--[a-z-]+", parser.format_help())
+    }
+    names = re.findall(r" as (\w+)", (ROOT / "imaging/__init__.pyi").read_text("utf-8"))
+    assert [name for name in commands if f"`imaging {name}" not in index] == []
+    assert [name for name in names if f"`imaging.{name}" not in index] == []
+    assert [option for option in options if not re.search(f"{option}(?![a-z-])", manual)] == []
