@@ -100,6 +100,18 @@ def test_fitting_the_head_first_moves_only_the_last_layers_and_no_statistics(emb
     assert stored["head.mean"].any()
 
 
+def test_fitting_the_head_first_allows_a_users_loss_on_graders_shares(embryos, edited, tmp_path):
+    def graded(index, row):
+        return {"image": row["image"], "label_ann": row["label"], "label_ben": row["label"]}
+
+    words = (
+        "model.backbone=test_resnet model.size=32 trainer.epochs=1 trainer.refit=false model.pretrained=false"
+    )
+    words += " model=resnext50 trainer=transfer +loss_fn._target_=torch.nn.CrossEntropyLoss"
+    run = imaging.train(edited(embryos, graded), *words.split(), out=tmp_path / "run")
+    assert load_file(run / "model/model.safetensors")["head.mean"].any()
+
+
 def test_a_random_backbone_trains_all_its_layers():
     settings = imaging.configure("model=xception", "model.pretrained=false")
     assert not (settings.trainer.head_first or settings.model.train_last)

@@ -223,6 +223,7 @@ class HeadFirstTuner(FineTuner):
             augment=replace(settings.augment, views=settings.model.test_views + PROBE_VIEWS),
             optim=OptimSettings("lbfgs", lr=1),
             optimizer={},
+            loss_fn={},  # only the Trainer's steps put the labels in the form that it takes
         )
         probe = HeadFitter(data, self.memo)
         probe.initial = self.initial
