@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 SELECTION, SUGGESTED, ENTRY = "selection", "suggested", "entry"  # columns
 RANDOM, CHOSEN, ALL = "random", "chosen", "all"
 LEAST_IMAGES = 5
+UNFAIR = "A model chose {} of the {} images for labelling, so they are no fair test."
 Cells = Sequence[Mapping[str, str]]
 
 
@@ -30,7 +31,7 @@ def lead_with_random_share(
     notes = _suggestion_warnings(rows)
     if not chosen:
         return notes
-    unfair = f"A model chose {chosen} of the {len(rows)} images for labelling, so they are no fair test."
+    unfair = UNFAIR.format(chosen, len(rows))
     biased = [(f"All images, biased: {name}", value) for name, value in assessment.headline]
     if fair.sum() < LEAST_IMAGES:
         assessment.headline = biased
@@ -53,6 +54,21 @@ def lead_with_random_share(
         "Tables and plots without that name are of all images.",
         *notes,
     ]
+
+
+def fair_images(rows: Mapping[str, Mapping[str, str]]) -> tuple[list[str], list[str]]:
+    """Return the images on which to compare runs, and notes. `rows` has each image's cells."""
+    cells = list(rows.values())
+    if not (chosen := _marked(cells, CHOSEN).sum()):
+        return list(rows), _suggestion_warnings(cells)
+    fair = [image for image, drawn in zip(rows, _marked(cells, RANDOM), strict=True) if drawn]
+    remedy = f"Only the {len(fair)} that were drawn at random are scored."
+    if len(fair) < LEAST_IMAGES:
+        fair, remedy = (
+            list(rows),
+            "Too few were drawn at random to be scored apart, so the scores are biased.",
+        )
+    return fair, [f"{UNFAIR.format(chosen, len(rows))} {remedy}", *_suggestion_warnings(cells)]
 
 
 def selection_sentences(rows: Cells) -> list[str]:

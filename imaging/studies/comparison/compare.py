@@ -17,6 +17,7 @@ from imaging.evaluation.report import counted, few_groups_notes, write_report
 from imaging.evaluation.scorecard import Measure, Scorecard
 from imaging.files import PathLike, write_json
 from imaging.runs.outputs import choose_output, claim_output
+from imaging.runs.random_share import fair_images
 from imaging.studies.comparison.methods import comparison_methods
 from imaging.studies.comparison.pairing import common_images
 from imaging.studies.comparison.recipes import Recipe, sort_into_recipes
@@ -44,7 +45,7 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
     folder = choose_output(out, "compare")
     found = read_runs(runs)
     recipes, repeats = sort_into_recipes(found.runs)
-    images, first = common_images(found.runs), found.runs[0]
+    (images, selection), first = _scored_images(found), found.runs[0]
     jackknife, rows = first.jackknife(images), [first.rows[image] for image in images]
     cards = {recipe.name: [run.scorecard(images) for run in recipe.runs] for recipe in recipes}
     card = cards[recipes[0].name][0]
@@ -69,7 +70,12 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
         ],
         "stability": _add_stability(board, ranked, rows, jackknife.groups),
         "left_out": found.left_out + repeats,
-        "notes": _notes(found, len(images), jackknife.count) + card.notes + _leader_warnings(ranked[0]),
+        "notes": [
+            *selection,
+            *_notes(found, len(images), jackknife.count),
+            *card.notes,
+            *_leader_warnings(ranked[0]),
+        ],
     }
     if len(board) > 1 and first.scored_on != "validation":
         corrected = corrected_for_picking(_seed_means(ranked_by, ranked), jackknife)
@@ -80,6 +86,7 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
         write_table(folder / "leaderboard.csv", [_leaderboard_row(entry, results) for entry in board])
         write_json(folder / "metrics.json", results)
         methods = comparison_methods(results, measures[ranked_by].title)
+        methods.sentences += selection
         write_report(folder / "report.html", title, comparison_sections(results, cards, histories), methods)
     logged = list(filter(None, [ranked_by, measures[ranked_by].beside]))
     log.info(
@@ -95,6 +102,16 @@ def compare(*runs: PathLike, out: PathLike | None = None, by: str | None = None)
         log.info("%s", note)
     log.info("All %s: %s", counted(len(board), "recipe"), folder / "report.html")
     return folder
+
+
+def _scored_images(found: Found) -> tuple[list[str], list[str]]:
+    """Return the images to score, and notes. Any random share's metrics replace the runs' own."""
+    images, first = common_images(found.runs), found.runs[0]
+    if first.scored_on == "validation":  # these only choose, as the sweep did on all of them
+        return images, []
+    for run in found.runs + found.winners:
+        run.metrics |= run.metrics.get("random_share", {})
+    return fair_images({image: first.rows[image].cells for image in images})
 
 
 def _ranking_key(card: Scorecard, by: str | None) -> str:
@@ -203,11 +220,11 @@ def _notes(found: Found, images: int, units: int) -> list[str]:
             f"Its test figures are in {each.folder / 'report.html'}."
             for each in found.winners
         ]
-    if (most := max(len(run.rows) for run in runs)) > images:
-        notes.append(
-            f"The trials have different validation images, up to {most}. They are scored again on the "
-            f"{images} that all share, so these figures differ from their own reports."
-        )
+        if (most := max(len(run.rows) for run in runs)) > images:
+            notes.append(
+                f"The trials have different validation images, up to {most}. They are scored again on the "
+                f"{images} that all share, so these figures differ from their own reports."
+            )
     notes += few_groups_notes(units)
     for key, effect in {"device": "times and results", "versions": "results"}.items():
         if len({str(run.provenance.get(key)) for run in runs if run.config}) > 1:

@@ -163,6 +163,24 @@ def test_validation_trials_are_scored_on_their_common_images(made, compared):
         compared(first, made("third", skill=3, method="validation", images=range(30, 40)))
 
 
+def test_images_that_a_model_chose_are_not_compared(made, compared, rows):
+    runs, drawn = [made("a"), made("b", skill=2)], range(0, 24, 2)
+    shares = [made("c", images=drawn), made("d", skill=2, images=drawn)]
+    for run, share in zip(runs, shares, strict=True):
+        write_json(run / "metrics.json", metrics(run) | {"random_share": metrics(share)})
+        marked = [
+            row | {"selection": "random" if index in drawn else "chosen"}
+            for index, row in enumerate(rows(run / "predictions.csv"))
+        ]
+        write_table(run / "predictions.csv", marked)
+    results, alone = compared(*runs), compared(*shares)
+    assert results["images"] == 12 and results["tests"] == alone["tests"]
+    assert [each["measures"] for each in results["recipes"]] == [
+        each["measures"] for each in alone["recipes"]
+    ]
+    assert "chose 12 of the 24" in results["notes"][0] and results["notes"][1:] == alone["notes"]
+
+
 def test_names_stay_brief_and_stay_text(made, tmp_path):
     odd = {"backbone": r"<b>$\x$", "a": 1, "b": 1, "c": 1}
     out = imaging.compare(made("1"), made("2", skill=2), made("3", model=odd), out=tmp_path / "out")
