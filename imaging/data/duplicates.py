@@ -17,6 +17,7 @@ from imaging.data.images import to_grey
 Reader = Callable[[int], np.ndarray]
 WORKING_SIDE = 512  # larger pictures are shrunk first
 SMALL_SIDE = 100  # below it, descriptors are less exact
+TRAINING_IMAGE = "training_image"  # the column in which predict says "yes" for one
 
 
 def signature(pixels: np.ndarray) -> str:
@@ -73,7 +74,7 @@ def find_seen(signatures: Sequence[str], read: Reader, stored: Sequence[str]) ->
     `read(index)` gives the pixels of a picture.
     """
     (vectors, points), (known_vectors, known_points) = _parse(signatures), _parse(stored)
-    seen = {index for index, _ in spectra.matches(vectors, known_vectors)}
+    seen = find_seen_whole(vectors, stored)
     for index, other in keypoints.candidates(points, known_points):
         if index in seen or (transform := keypoints.align(known_points[other], points[index])) is None:
             continue
@@ -90,6 +91,14 @@ def find_seen(signatures: Sequence[str], read: Reader, stored: Sequence[str]) ->
         restored = np.reshape([vector for _, vector in variants], (-1, spectra.LENGTH))
         seen |= {variants[row][0] for row, _ in spectra.matches(restored, bare)}
     return sorted(seen)
+
+
+def find_seen_whole(found: np.ndarray, stored: Sequence[str]) -> set[int]:
+    """Return the rows of (pictures, LENGTH) spectra that match a `stored` signature.
+
+    It is far quicker than `find_seen`, and misses copies that were cropped or marked.
+    """
+    return {index for index, _ in spectra.matches(found, _parse(stored)[0])}
 
 
 def connected(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:

@@ -74,12 +74,14 @@ class Model:
             self.spread(lambda batch: predict([*map(load, batch)]), batches(items, size))
         )
 
-    def predict_samples(self, samples: Sequence[Sample]) -> Iterator[Any]:
-        """Yield a result for each sample, or the UserError that reading it gave."""
+    def predict_samples(
+        self, samples: Sequence[Sample], read: Callable[[Sample], np.ndarray] = lambda sample: sample.read()
+    ) -> Iterator[Any]:
+        """Yield a result for each sample, or the UserError that `read` raised for it on another thread."""
 
         def load(sample: Sample) -> tuple[UserError | None, list[np.ndarray]]:
             try:
-                return None, [sample.read()]
+                return None, [read(sample)]
             except UserError as error:
                 return error, []
             except MemoryError:

@@ -7,14 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imaging.data.cohorts import find_cohorts
 from imaging.data.dataset import Sample, read_inputs
+from imaging.data.duplicates import TRAINING_IMAGE, find_seen_whole
+from imaging.data.images import to_grey
 from imaging.data.options import data_options
 from imaging.data.patients import column_kind, normalise_id
+from imaging.data.spectra import LENGTH, spectrum
 from imaging.data.tables import column_key, write_table
 from imaging.errors import UserError, some
 from imaging.evaluation.report import Grid, Section, counted, write_report
 from imaging.files import PathLike
+from imaging.inference.model import Model
 from imaging.inference.opening import open_model
 from imaging.runs.methods import prediction_methods
 from imaging.runs.outputs import choose_output, claim_output
@@ -64,14 +70,19 @@ def predict(
         _check_plane_column(samples, combine)
     with claim_output(folder):
         log.info("Predicting on %s", loaded.device)
-        predictions.add(range(len(samples)), loaded.predict_samples(samples))
-        predictions.write()
+        seen = _predict(loaded, predictions)
+        predictions.write({index: {TRAINING_IMAGE: "yes" * each} for index, each in enumerate(seen)})
         if rois and predictions.decoder.draws_outlines:
             _write_corrections(predictions)
         if combine:
             _write_combined(predictions, combine)
         report = loaded.spec.parts.report(loaded.spec, samples, folder)
         notes = [*report.limits(), *dataset.file_notes, *filter(None, [loaded.spec.note])]
+        if any(seen):
+            notes.append(
+                f"The model was trained on {sum(seen)} of these images, marked in '{TRAINING_IMAGE}'. "
+                "Their predictions flatter it."
+            )
         if several := sum(SEVERAL in result.flags for result in predictions.results.values()):
             notes.append(
                 f"{counted(several, 'image')} with {SEVERAL}: objects.csv has a prediction for each."
@@ -89,6 +100,24 @@ def predict(
     log.info("Report: %s", folder / "report.html")
     predictions.raise_unreadable()
     return folder
+
+
+def _predict(model: Model, predictions: Predictions) -> list[bool]:
+    """Add every sample's result. Return whether the model trained on each, or nothing for a segmenter."""
+    samples, spec = predictions.samples, model.spec
+    if spec.parts.model_kind == "segmentation":  # an outline cannot give away a label
+        predictions.add(range(len(samples)), model.predict_samples(samples))
+        return []
+    spectra, unread = {}, np.full(LENGTH, np.nan)
+
+    def read(sample: Sample) -> np.ndarray:
+        spectra[sample.path] = spectrum(to_grey(pixels := sample.read()))
+        return pixels
+
+    predictions.add(range(len(samples)), model.predict_samples(samples, read))
+    found = np.array([spectra.get(sample.path, unread) for sample in samples]).reshape(-1, LENGTH)
+    seen = find_seen_whole(found, spec.training_images)
+    return [index in seen for index in range(len(samples))]
 
 
 def _counts(predictions: Predictions) -> str:

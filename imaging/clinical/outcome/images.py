@@ -9,6 +9,7 @@ import numpy as np
 from imaging.clinical.columns import Cohort, read_cohort
 from imaging.clinical.outcome.settings import ImageSettings
 from imaging.clinical.settings import TableSettings, listed
+from imaging.data.duplicates import TRAINING_IMAGE
 from imaging.data.tables import Row, column_key
 from imaging.errors import UserError, some
 
@@ -22,8 +23,11 @@ def image_table(settings: ImageSettings) -> Path:
     return path / "predictions.csv" if path.is_dir() else path
 
 
-def join_images(cohort: Cohort, settings: ImageSettings) -> tuple[Cohort, list[str]]:
-    """Return the cohort with further columns, blank for a row with no image, and their names."""
+def join_images(cohort: Cohort, settings: ImageSettings, scored: bool = True) -> tuple[Cohort, list[str]]:
+    """Return the cohort with further columns, blank for a row with no image, and their names.
+
+    If the rows are to be fitted or `scored`, the image model's own training images are refused.
+    """
     names = listed(settings.columns, ",")
     images = read_cohort(image_table(settings), names, TableSettings())
     key = settings.key or (settings.id if images.has(settings.id) else "image")
@@ -51,6 +55,17 @@ def join_images(cohort: Cohort, settings: ImageSettings) -> tuple[Cohort, list[s
         raise UserError(
             f"No '{settings.id}' of {old.path} ({some(ids, 3)}) is among the '{key}' of {images.table.path} "
             f"({some(exact, 3)}). Name the columns to match with images.id and images.key."
+        )
+    seen = [
+        cell
+        for cell, found in zip(ids, matches, strict=True)
+        if any(images.rows[index][TRAINING_IMAGE] == "yes" for index in found)
+    ]
+    if seen and scored:
+        raise UserError(
+            f"{images.table.path}: the image model was trained on the images of {len(seen):,} rows "
+            f"({some(seen, 3)}), so its predictions give away their labels. Use the out-of-fold predictions "
+            "of imaging cv, or leave those rows out."
         )
     several = [index for index, found in enumerate(matches) if len(found) > 1]
     if several and settings.combine == "stop":

@@ -43,7 +43,7 @@ def outcome_predict(model: PathLike, data: PathLike, *overrides: str, out: PathL
     settings = stored_settings(loaded, overrides, {})
     cohort = read_cohort(data, table_inputs(loaded), settings.table)
     if settings.images.table:
-        cohort = join_images(cohort, settings.images)[0]
+        cohort = join_images(cohort, settings.images, scored=False)[0]
     require_images(loaded, cohort)
     values = read_values(loaded.inputs, cohort)
     unmet, unknown = _unmet_filters(loaded, cohort), np.isnan(values).all(1)

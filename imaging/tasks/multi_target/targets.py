@@ -9,6 +9,7 @@ import numpy as np
 
 from imaging.config.settings import Settings, TaskSettings
 from imaging.data.dataset import Dataset
+from imaging.data.duplicates import TRAINING_IMAGE
 from imaging.data.splits import Partition
 from imaging.data.tables import column_key, whole_number_text
 from imaging.errors import UserError, some
@@ -19,7 +20,8 @@ from imaging.tasks.image_level.protocols import ImageTargets
 from imaging.tasks.multi_target.classes import ClassesByTarget, target_column, target_specs
 from imaging.tasks.multi_target.decode import Classifications
 
-TAKEN = ("image", "box", "flag", "fold", "unit", "fingerprint")  # columns of every predictions.csv
+# Columns of predictions.csv and objects.csv, whatever the targets.
+TAKEN = ("image", "box", "flag", "fold", "unit", "fingerprint", "object", "objects", TRAINING_IMAGE)
 COMMON = 10  # images with one combination of labels that are enough to spread over the folds
 
 

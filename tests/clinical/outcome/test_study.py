@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+import imaging
 from imaging.clinical.outcome.images import PREFIX
 from imaging.clinical.outcome.leaks import screen
 from imaging.clinical.outcome.settings import OutcomeSettings
 from imaging.clinical.outcome.study import read_study
 from imaging.config.compose import compose_settings
+from imaging.data.synthetic import write_embryos
 from imaging.data.tables import write_table
 from imaging.errors import UserError
 
@@ -183,6 +185,19 @@ def test_a_classifiers_run_is_joined(table, classifier_run, rows):
     column = found.image_columns[-1].removeprefix(PREFIX)
     expected = [float(row[column]) for row in scored]
     assert found.pool.values[: len(scored), -1] == pytest.approx(expected, abs=1e-7)
+
+
+def test_predictions_on_the_image_models_own_training_images_are_refused(
+    table, classifier_run, embryos, rows, tmp_path
+):
+    images = sorted(embryos.parent.glob("images/*"))[:2]
+    images += sorted(write_embryos(tmp_path / "new", 6, seed=1, size=64).parent.glob("images/*"))[2:]
+    predicted = imaging.predict(classifier_run, *images, out=tmp_path / "predicted")
+    assert [row["training_image"] for row in rows(predicted / "predictions.csv")] == ["yes"] * 2 + [""] * 4
+    with pytest.raises(UserError, match=r"trained on the images of .*embryo_0000\.png.*imaging cv"):
+        study(table(lambda i, _: {"image": images[i % 6].name}), f"images.table={predicted}")
+    found = study(table(lambda i, _: {"image": images[2 + i % 4].name}), f"images.table={predicted}")
+    assert found.image_columns
 
 
 def test_the_shipped_hfea_cohort(shared):
