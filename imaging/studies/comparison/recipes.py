@@ -1,9 +1,10 @@
 """Sorts runs into recipes: those that differ only in their seed."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from imaging.config.settings import Settings
 from imaging.studies.comparison.runs import Run
 
 HARMLESS = (
@@ -13,6 +14,7 @@ HARMLESS = (
     "keep_folds",
     "sweep",
     "provenance",
+    "task.meanings",
     "trainer.workers",
     "trainer.device",
 )
@@ -49,17 +51,19 @@ def sort_into_recipes(runs: list[Run]) -> tuple[list[Recipe], list[dict[str, str
 
 
 def _settings(run: Run) -> dict[str, str]:
+    if not run.config:
+        return {}
     flat: dict[str, Any] = {}
-    for group, value in run.config.items():
+    # A setting that an earlier release lacked has its default, as with --config.
+    for group, value in [*asdict(Settings()).items(), *run.config.items()]:
         if group not in HARMLESS:
             flat |= (
                 {f"{group}.{k}": item for k, item in value.items()}
                 if isinstance(value, dict)
                 else {group: value}
             )
-    if run.config:
-        flat["training_data"] = run.provenance.get("data_sha256", "")[:12]
-        flat["trained_by"] = run.provenance.get("method")
+    flat["training_data"] = run.provenance.get("data_sha256", "")[:12]
+    flat["trained_by"] = run.provenance.get("method")
     return {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
         for key, value in flat.items()

@@ -21,6 +21,7 @@ from imaging.files import PathLike
 from imaging.runs.outputs import UNFINISHED, is_finished
 from imaging.tasks.registry import get_task
 
+ROUNDED = 1e-5  # how far the digits of predictions.csv may move a measure, or what share of a large one
 SCORED_ON = {
     "training": "test",
     "evaluation": "test",
@@ -137,7 +138,9 @@ def _read_run(folder: Path) -> Run:
         card = run.scorecard(list(run.rows))
         for key in filter(None, [next(iter(card.measures)), card.tie_breaker]):
             measure, stored = card.measures[key], run.stored(key)["value"]
-            if stored is not None and not math.isclose(measure.replicates[0], stored, abs_tol=1e-5):
+            if stored is not None and not math.isclose(
+                measure.replicates[0], stored, rel_tol=ROUNDED, abs_tol=ROUNDED
+            ):
                 raise ValueError(f"its {measure.title} is not that of metrics.json")
     return run
 

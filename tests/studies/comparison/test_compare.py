@@ -13,8 +13,11 @@ import imaging
 from imaging import UserError
 from imaging.data.tables import write_table
 from imaging.evaluation.classification import level_metrics
+from imaging.evaluation.intervals import Jackknife
 from imaging.files import write_json
 from imaging.studies.comparison import compare as workflow
+from imaging.tasks.regression.decode import COLUMNS
+from imaging.tasks.regression.metrics import regression_metrics
 
 FINE, COARSE = ["a", "b", "c"], ["No", "Yes $_"]
 MEMBERSHIP = np.array([[1, 0], [1, 0], [0, 1]])
@@ -179,6 +182,25 @@ def test_images_that_a_model_chose_are_not_compared(made, compared, rows):
         each["measures"] for each in alone["recipes"]
     ]
     assert "chose 12 of the 24" in results["notes"][0] and results["notes"][1:] == alone["notes"]
+
+
+def test_a_setting_that_an_earlier_release_lacked_has_its_default(made, compared):
+    runs = made("old"), made("new", seed=1, model={"span": 1}), made("other", model={"span": 2})
+    seeds = {entry["recipe"]: entry["seeds"] for entry in compared(*runs)["recipes"]}
+    assert seeds == {"model.span=1": [0, 1], "model.span=2": [0]}
+
+
+def test_large_values_rounded_in_the_table_are_no_damage(compared, tmp_path):
+    truth, units = np.random.default_rng(0).uniform(1e7, 2e7, 20), np.arange(20)
+    predicted = 0.999 * truth[:, None] + [0, -1e6, 1e6]
+    rows = [
+        {"image": unit, "unit": unit, "true_value": value} | dict(zip(COLUMNS, each, strict=True))
+        for unit, value, each in zip(units, truth, predicted, strict=True)
+    ]
+    write_table(tmp_path / "predictions.csv", rows)
+    about = {"task": "regression", "kind": "regression", "method": "training", "quantity": "area"}
+    write_json(tmp_path / "metrics.json", about | regression_metrics(Jackknife(units), truth, predicted))
+    assert compared(tmp_path)["recipes"][0]["measures"]["mae"]["mean"] == pytest.approx(truth.mean() / 1000)
 
 
 def test_names_stay_brief_and_stay_text(made, tmp_path):
