@@ -7,6 +7,9 @@ model:
   backbone: resnet18
   pretrained: false
   size: 64
+augment:
+  oocytes: 0
+  sharpen: 0
 optim:
   lr: 3e-3
   backbone_lr_factor: 1

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from torch import nn
+from torch import Tensor, nn
 
 from imaging.inference.spec import ModelSpec
-from imaging.tasks.segmentation.separate import SeparatingPipeline
+from imaging.tasks.segmentation.separate import Found, SeparatingPipeline
 
 
 class ObjectsPipeline(SeparatingPipeline):
@@ -17,3 +17,7 @@ class ObjectsPipeline(SeparatingPipeline):
     def __init__(self, members: Sequence[tuple[ModelSpec, nn.Module]]) -> None:
         super().__init__(members)
         self.debris_share = min(spec.calibration["debris_share"] for spec in self.specs)
+
+    def is_clear(self, found: Found, unsure: Tensor) -> Tensor:
+        # What still runs out of its crop is a piece of a long object.
+        return super().is_clear(found, unsure) & ~found.overflows

@@ -95,8 +95,8 @@ class SeparatingPipeline(CropPipeline):
         unsure = (near & (found.logits.abs() < UNSURE_LOGIT)).float().sum((2, 3))
         unsure = unsure / found.regions.float().sum((2, 3)).clamp(min=1)
         areas = _distinct(found, CERTAIN)
-        # A piece of a faint rim can pass for an object, so all but the largest must be clear and whole.
-        clear = (found.heights - unsure / 2 > CERTAIN) & ~found.overflows | (areas == areas.amax(1, True))
+        # A piece of a faint rim can pass for an object, so all but the largest must be clear.
+        clear = self.is_clear(found, unsure) | (areas == areas.amax(1, True))
         least = (SMALLEST * frame[..., 2]).clamp(min=self.least_side) ** 2
         least = least.maximum(self.debris_share * areas.amax(1, True))
         areas = areas * (clear & (areas >= least))
@@ -115,6 +115,10 @@ class SeparatingPipeline(CropPipeline):
             "object_unsure": alive * unsure,
             "object_scores": alive * heights,
         }
+
+    def is_clear(self, found: Found, unsure: Tensor) -> Tensor:
+        """Return whether each of the (batch, crops) objects is beyond doubt."""
+        return found.heights - unsure / 2 > CERTAIN
 
     def _search(self, images: Tensor, frame: Tensor) -> Proposals:
         """Return proposals from the whole frame, each searched again with its surroundings."""
@@ -161,7 +165,9 @@ def _neighbours(centres: Tensor, seeds: Tensor) -> Tensor:
     )
     valleys = heights.gather(2, (y * size + x).long().flatten(2)).reshape(x.shape).amin(2)
     others = heights.gather(2, tops)
-    apart = (valleys < SADDLE * others.minimum(heights.gather(2, own))) & (others > PROMISING)
+    # A neighbour that only reaches into the crop shows no more than the foot of its peak.
+    at_edge = (2 * torch.stack([tops % size, tops // size]).float() + 1 - size).abs().amax(0) > 0.9 * size
+    apart = (valleys < SADDLE * others.minimum(heights.gather(2, own))) & ((others > PROMISING) | at_edge)
     return apart.reshape(centres.shape)
 
 

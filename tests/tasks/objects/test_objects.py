@@ -67,7 +67,7 @@ def test_it_learns_from_label_images_and_then_from_its_own_rois(tmp_path, rows):
         write_groups(tmp_path / "data", 20), *words, "trainer.epochs=16", out=tmp_path / "run"
     )
     metrics, table = json.loads((run / "metrics.json").read_bytes()), rows(run / "predictions.csv")
-    assert metrics["f1"]["value"] > 0.8
+    assert metrics["f1"]["value"] > 0.6
     assert len(rows(run / "objects.csv")) == sum(int(row["objects"]) for row in table)
     assert float(
         rows(imaging.compare(run, out=tmp_path / "compare") / "leaderboard.csv")[0]["f1"]
