@@ -1,4 +1,5 @@
 import csv
+import logging
 import os
 import socket
 import tempfile
@@ -35,6 +36,8 @@ RECIPES = {
 
 def pytest_configure(config):
     tune()
+    # Or pytest gives this logger a handler, and torch then logs every step of an export.
+    logging.getLogger("torch.__trace").propagate = True
     cache = tempfile.TemporaryDirectory()
     config.add_cleanup(cache.cleanup)
     os.environ["IMAGING_CACHE"] = cache.name

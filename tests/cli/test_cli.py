@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,17 @@ import yaml
 
 import imaging
 from imaging.cli.main import main
+from imaging.tasks.image_level import encoder
 
 ROOT = Path(__file__).parents[2]
+TESTED_WITH_THEIR_DATA = [
+    "experiment=from_starter",
+    "experiment=kromp",
+    "task=gardner",
+    "task=structures",
+    "model=structures_unet",
+    "task=objects",
+]
 CONFIGS = [
     f"{path.parent.name}={path.stem}"
     for path in sorted(ROOT.glob("conf/*/*.yaml"))
@@ -60,16 +70,17 @@ def test_settings_can_stand_on_both_sides_of_an_option_and_paths_need_no_quotes(
     )
 
 
-@pytest.mark.parametrize("word", CONFIGS)
-def test_every_shipped_config_trains_through_the_command(word, embryos, complexes, tmp_path):
+@pytest.mark.parametrize("word", [word for word in CONFIGS if word not in TESTED_WITH_THEIR_DATA])
+def test_every_shipped_config_trains_through_the_command(word, embryos, complexes, tmp_path, monkeypatch):
+    monkeypatch.setattr(encoder, "WORTH_TRACING", math.inf)  # tests/inference has the graphs
     segmenting = word in ("model=unet", "trainer=segment", "augment=cumulus")
     words = [word, *["task=cumulus"] * segmenting]
     settings = imaging.configure(*words)
-    if not word.startswith(("model=", "experiment=")) and settings.task.kind == "classification":
+    if not word.startswith(("model=", "experiment=")) and settings.model.kind == "classification":
         words += ["model.backbone=test_resnet", "model.stage=-1"]
     size = 28 * 2 if "patch14" in settings.model.backbone else 80 if "ception" in word else 32
     words += ["model.pretrained=false", f"model.size={size}", "trainer.epochs=1", "augment.views=1"]
-    data = complexes if settings.task.kind == "segmentation" else embryos
+    data = complexes if settings.model.kind == "segmentation" else embryos
     assert main(["train", str(data), *words, "--out", str(tmp_path)]) == 0
     assert json.loads((tmp_path / "metrics.json").read_bytes())["task"] == settings.task.name
     assert any(tmp_path.glob("logs/**/events.out.*")) == (word == "logger=tensorboard")

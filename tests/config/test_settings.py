@@ -69,7 +69,11 @@ def test_released_commands_compose(method, command):
 def test_every_recipe_composes(group):
     for path in sorted((ROOT / "conf" / group).glob("*.yaml")):
         word = f"{group}={path.stem}"
-        needs = {"model=unet": ["task=cumulus"], "experiment=frozen": ["model=resnet18"]}.get(word, [])
+        needs = {
+            "model=unet": ["task=cumulus"],
+            "model=structures_unet": ["task=structures"],
+            "experiment=frozen": ["model=resnet18"],
+        }.get(word, [])
         imaging.configure(*needs, word).refuse_unused(CV)
 
 

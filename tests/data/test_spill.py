@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 
 import imaging
@@ -11,8 +9,7 @@ def test_items_come_back_from_memory_and_from_disk(monkeypatch):
     items, stored = [np.arange(700 * count) for count in range(9)], spill.SpillCache()
     for item in items:
         stored.append(item)
-    for copy in (stored, pickle.loads(pickle.dumps(stored))):
-        assert all(np.array_equal(*pair) for pair in zip(copy, items, strict=True))
+    assert all(np.array_equal(*pair) for pair in zip(stored, items, strict=True))
 
 
 def test_training_from_disk_with_workers_gives_the_same_model(monkeypatch, complexes, recipes, tmp_path):

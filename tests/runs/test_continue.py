@@ -19,8 +19,8 @@ class Killed(BaseException):
 
 @pytest.fixture
 def epochs(monkeypatch):
-    """Counts the epochs that start, and dies at the one numbered `fatal`."""
-    state, start = {"started": 0, "fatal": 0}, callbacks.RecordHistory.on_train_epoch_start
+    """Counts the epochs, and dies before recording the one numbered `fatal`."""
+    state, start = {"started": 0, "fatal": 0}, callbacks.RecordHistory.add
 
     def counting(*arguments):
         state["started"] += 1
@@ -28,7 +28,7 @@ def epochs(monkeypatch):
             raise Killed
         start(*arguments)
 
-    monkeypatch.setattr(callbacks.RecordHistory, "on_train_epoch_start", counting)
+    monkeypatch.setattr(callbacks.RecordHistory, "add", counting)
     monkeypatch.setattr(callbacks, "SAVING_SHARE", 1e9)
     return state
 

@@ -26,6 +26,7 @@ def start(embryos, recipes):
             "matplotlib.figure",
             "matplotlib.backends.backend_agg",
             "torch._dynamo",
+            "albumentations",
         ]
     )
     words = ["cv", str(embryos), *recipes["finetune"], "split.folds=2", "trainer.device=cpu"]

@@ -36,6 +36,7 @@ def test_the_run_folder_follows_the_contract(classifier_run, embryos, rows):
         *[
             "box",
             "flag",
+            "objects",
             "fold",
             "true_class",
             "true_class_p",
