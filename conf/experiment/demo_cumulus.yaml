@@ -6,12 +6,15 @@ note: These figures come from synthetic images. They say nothing about accuracy 
 model:
   backbone: resnet18
   pretrained: false
+  decoder: [64, 32, 16, 16]
   size: 64
 augment:
+  neighbours: 0.25
   oocytes: 0
   sharpen: 0
+  blur: 0
 optim:
-  lr: 3e-3
+  lr: 8e-3
   backbone_lr_factor: 1
 trainer:
   epochs: 14
