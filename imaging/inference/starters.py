@@ -17,6 +17,7 @@ from imaging.config.settings import is_starter
 from imaging.errors import UserError
 from imaging.files import PathLike
 from imaging.inference.cache import Arrays, Cache, digest
+from imaging.inference.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 DRAWINGS = Path(__file__).parents[1] / "data" / "synthetic"
@@ -103,10 +104,10 @@ def locate(model: PathLike, device: str = "auto") -> Path:
 def _fetch(starter: Starter, device: str) -> Arrays:
     """Return the bytes of each file of the model's folder."""
     cache, key = Cache(), starter.key
-    if files := cache.get(key):
+    if files := _cached(cache, key):
         return files
     with _taking_turns(starter, cache):
-        if files := cache.get(key):
+        if files := _cached(cache, key):
             return files
         from imaging.runs.starter import train_starter
 
@@ -120,6 +121,15 @@ def _fetch(starter: Starter, device: str) -> Arrays:
             *[starter.name] * 2,
         )
     return files
+
+
+def _cached(cache: Cache, key: str) -> Arrays | None:
+    """Return the entry, unless another release wrote it in a format that this one cannot open."""
+    if files := cache.get(key):
+        with suppress(UserError):
+            ModelSpec.parse(files["model.json"].tobytes(), Path(key))
+            return files
+    return None
 
 
 @contextmanager

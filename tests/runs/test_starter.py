@@ -11,13 +11,16 @@ from filelock import FileLock
 
 import imaging
 from imaging.cli.main import main
+from imaging.config.settings import Settings
 from imaging.data.images import write_png
 from imaging.errors import UserError
 from imaging.inference import starters
 from imaging.inference.cache import Cache
 from imaging.inference.opening import read_spec
+from imaging.inference.spec import ModelSpec
 from imaging.inference.starters import CUMULUS, locate
 from imaging.runs import starter as training
+from imaging.tasks.segmentation.decode import Outline
 from imaging.training.module import BaseModule
 
 NAME = "starter:cumulus"
@@ -27,10 +30,12 @@ SAYS = "starter:cumulus is a starter model"
 @pytest.fixture
 def trainings(monkeypatch, tmp_path):
     """An empty cache, and the list of trainings, each of which only makes a file."""
-    calls = []
+    calls, spec = [], ModelSpec.of(Settings(), Outline())
+    spec.kind = "segmentation"
+    files = {"weights": b"1" * 600_000, "model.json": json.dumps(spec.as_dict()).encode()}
     monkeypatch.setenv("IMAGING_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(starters, "_unpacked", {})
-    monkeypatch.setattr(training, "train_starter", lambda *_: calls.append(1) or {"weights": b"1" * 600_000})
+    monkeypatch.setattr(training, "train_starter", lambda *_: calls.append(1) or files)
     return calls
 
 
@@ -52,6 +57,8 @@ def test_it_is_trained_once_until_the_cache_is_cleared_or_damaged(trainings):
     entry.write_bytes(entry.read_bytes()[:-9])
     assert in_new_process() == b"1" * 600_000
     assert len(trainings) == 3
+    Cache().put(CUMULUS.key, {"model.json": np.frombuffer(b'{"format_version": 99}', np.uint8)})
+    assert in_new_process() == b"1" * 600_000
 
 
 def test_without_a_cache_each_process_trains_once_and_says_so(trainings, monkeypatch, caplog):
@@ -71,15 +78,16 @@ def test_features_make_way_before_a_starter(trainings, monkeypatch):
 
 
 def test_a_second_process_waits_for_the_first(trainings, monkeypatch):
-    waiting = threading.Event()
+    waiting, files = threading.Event(), starters._fetch(CUMULUS, "cpu")
+    imaging.cache("clear")
     monkeypatch.setattr(starters.log, "info", lambda *_: waiting.set())
     with FileLock(Cache().folder / "starter-cumulus.lock"):
         (second := threading.Thread(target=locate, args=[NAME])).start()
         assert waiting.wait(60)
-        Cache().put(CUMULUS.key, {"weights": [1]})
+        Cache().put(CUMULUS.key, files)
     second.join()
     assert starters._unpacked
-    assert not trainings
+    assert len(trainings) == 1
 
 
 def test_an_interrupted_training_leaves_nothing_in_the_way(trainings, monkeypatch):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from imaging.config.settings import Settings
+from imaging.config.settings import Settings, is_starter
 from imaging.data.dataset import Dataset, Sample, read_inputs
 from imaging.errors import UserError
 from imaging.files import PathLike
@@ -53,6 +53,8 @@ class Inputs:
         if model := model or settings.init_from:
             if clash := [word for word in given if re.match(r"\+*(model|experiment|network)\b", word)]:
                 raise UserError(f"{clash[0]} has no effect beside a stored model. Leave one of them out.")
+            if is_starter(model):
+                raise UserError(f"{model} outlines images, so it has no features of a whole image.")
             if is_export(model):
                 raise UserError(f"{model} is an export, which gives no features. Give the model's folder.")
             spec = ModelSpec.read(model := find_model(Path(model)))
