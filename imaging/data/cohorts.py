@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from imaging.data.patients import column_kind, connect_rows, normalise_id
+from imaging.data.patients import EMBRYO, column_kind, connect_rows, letters, normalise_id
 from imaging.data.samples import Dataset
 from imaging.data.tables import column_key
 
 _ID = "(id|no|nr|num|number|code|name)?"
 # Matched against a header's letters and digits.
-EMBRYO = re.compile(rf"(embryo|oocyte){_ID}")
 WELL = re.compile(rf"well{_ID}")
 COHORT = re.compile(rf"(cycle|treatment|retrieval|dish|slide){_ID}")
 PLANE = re.compile(rf"(focal|focus|z)?(plane|slice){_ID}|z|focus|focaldepth")
@@ -41,7 +40,7 @@ def find_cohorts(
     """
     grouping = dataset.grouping
     named = [header for header in [*grouping.columns, *grouping.ignored] if column_kind(header) == "patient"]
-    others = [header for header in grouping.columns if not EMBRYO.fullmatch(_letters(header))]
+    others = [header for header in grouping.columns if not EMBRYO.fullmatch(letters(header))]
     if not (column := next(iter(named + others), None)):
         return None
 
@@ -50,7 +49,7 @@ def find_cohorts(
 
     def matching(pattern: re.Pattern) -> list[str]:
         headers = (header for key, header in dataset.headers.items() if key not in dataset.targets)
-        return [header for header in headers if pattern.fullmatch(_letters(header))]
+        return [header for header in headers if pattern.fullmatch(letters(header))]
 
     patients = ids(column)
     candidates = matching(EMBRYO) + matching(WELL)
@@ -80,7 +79,3 @@ def find_cohorts(
         if patient:
             found[written.setdefault(patient, dataset[index][column_key(column)])][number].append(index)
     return Cohorts(column, {name: list(each.values()) for name, each in found.items()}, embryo, note)
-
-
-def _letters(header: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", header.replace("#", "no").casefold())

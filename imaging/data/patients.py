@@ -21,6 +21,7 @@ _KINDS = {
     "donor": rf"{_PREFIX}(donor|animal|cow|heifer|dam|mare|ewe|sow|goat|mouse|eartag){_SUFFIX}?",
     "group": r"group(id)?",
 }
+EMBRYO = re.compile(r"(embryo|oocyte)(id|no|nr|num|number|code|name)?")
 _BLANK = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 _ANSWERS = {"0", "1", "y", "n", "yes", "no", "true", "false", "own", "donor", "autologous", "egg", "sperm"}
 _ARM = re.compile(
@@ -55,8 +56,17 @@ class Grouping:
 
 def column_kind(header: str) -> str | None:
     """Return "patient", "donor" or "group" for a header such as `PatientID`, `Cow no.` or `group`."""
-    letters = re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", header.replace("#", "no")).casefold())
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, letters)), None)
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, letters(header))), None)
+
+
+def names_embryo(header: str) -> bool:
+    """Return whether a header of an image table is such as `embryo` or `Oocyte ID`."""
+    return bool(EMBRYO.fullmatch(letters(header)))
+
+
+def letters(header: str) -> str:
+    """Return a header's letters and digits, in lower case."""
+    return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKD", header.replace("#", "no")).casefold())
 
 
 def normalise_id(cell: str) -> str:

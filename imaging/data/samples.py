@@ -11,7 +11,7 @@ import numpy as np
 from imaging.data.formats import IMAGE_SUFFIXES
 from imaging.data.images import read_image, resolve_pixel_size
 from imaging.data.options import Columns
-from imaging.data.patients import NO_GROUPS, Grouping, find_groups
+from imaging.data.patients import MIN_GROUPS, NO_GROUPS, Grouping, find_groups, names_embryo, normalise_id
 from imaging.data.rois import ROI_SUFFIXES
 from imaging.data.tables import column_key
 
@@ -91,12 +91,18 @@ class Dataset:
         """The patients of the samples."""
         keys = dict.fromkeys(key for sample in self.samples for key in sample.cells)
         group = column_key(self.chosen.group or "")
-        return find_groups(
-            [self.headers.get(key, key) for key in keys if key not in self.targets],
-            lambda header: [sample[key] for key in [column_key(header)] for sample in self.samples],
-            len(self.samples),
-            self.headers.get(group, group),
-        )
+        headers = [self.headers.get(key, key) for key in keys if key not in self.targets]
+
+        def cells(header: str) -> list[str]:
+            return [sample[key] for key in [column_key(header)] for sample in self.samples]
+
+        found = find_groups(headers, cells, len(self.samples), self.headers.get(group, group))
+        if not (found.ids or group):  # without patients, at least one embryo's images stay together
+            for header in filter(names_embryo, headers):
+                ids = [each for each in map(normalise_id, cells(header)) if each]
+                if MIN_GROUPS <= len(set(ids)) < len(ids):
+                    return find_groups(headers, cells, len(self.samples), header)
+        return found
 
     @property
     def group_columns(self) -> list[str]:

@@ -22,9 +22,9 @@ OUTPUT = "complex"
 
 
 def require_usable(spec: ModelSpec) -> None:
-    """Raise a UserError unless the model is a segmenter and the `bioimageio` extra is installed."""
-    if spec.kind not in ("segmentation", "objects"):
-        raise UserError("A bioimage.io package is for a segmenter. For a classifier, give --out FILE.onnx.")
+    """Raise a UserError unless the model is a cumulus segmenter and the `bioimageio` extra is installed."""
+    if spec.kind != "segmentation":
+        raise UserError("A bioimage.io package is for task=cumulus. For other models, give --out FILE.onnx.")
     if not (find_spec("bioimageio") and find_spec("bioimageio.spec")):
         raise UserError(
             'A bioimage.io package needs an extra. In the project\'s folder: pip install ".[bioimageio]"'

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from imaging.data.dataset import read_dataset
 from imaging.data.patient_hashes import counter_columns, hash_patients, known_patient_rows
 from imaging.data.patients import column_kind, find_groups, normalise_id
 
@@ -103,3 +104,15 @@ def test_equal_numbers_are_not_always_the_same_patient():
     stored = hash_patients(grouped(patient=range(6)), range(6), ["a"])
     assert known_patient_rows(grouped(patient=[0, 1]), stored) == [0, 1]
     assert known_patient_rows(grouped(patient=[8, 9], donor=[3, 4]), stored) == []
+
+
+def test_without_patients_the_planes_of_an_embryo_stay_together(embryos, edited):
+    def groups(**cells):
+        table = edited(
+            embryos, lambda n, row: {"image": row["image"]} | {k: cell(n) for k, cell in cells.items()}
+        )
+        return read_dataset(table).grouping
+
+    assert groups(EmbryoID=lambda n: f"E{n // 3}").groups.max() + 1 == 20
+    assert groups(embryo=lambda n: n % 6, patient=lambda n: n // 6).columns == ["patient"]
+    assert not groups(embryo=lambda n: ["good", "poor"][n % 2]).columns

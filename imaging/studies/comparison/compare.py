@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from imaging.data.patients import column_kind, find_groups
+from imaging.data.cohorts import PLANE
+from imaging.data.patients import column_kind, find_groups, letters, names_embryo
 from imaging.data.tables import Row, column_key, write_table
 from imaging.errors import UserError
 from imaging.evaluation.intervals import Jackknife
@@ -188,6 +189,11 @@ def _add_stability(
         return {"undefined": "it needs a classifier with a positive class or ordered classes"}
     if not column:
         return {"undefined": "the data has no 'patient' or 'group' column"}
+    embryos = [key for key in rows[0].cells if names_embryo(key)]
+    if any(len({(row[column], row[key]) for row in rows}) < len(rows) for key in embryos) or any(
+        PLANE.fullmatch(letters(key)) and len({row[key] for row in rows}) > 1 for key in rows[0].cells
+    ):
+        return {"undefined": "it needs one image of each embryo"}
     if not (patients := Patients.of(np.array(ids[column]), units)):
         return {"undefined": f"no {column} has two images"}
     if all(len(seeds) < 2 for seeds in ranked):
