@@ -136,7 +136,7 @@ def _light(rng: np.random.Generator, points: np.ndarray, free: np.ndarray) -> np
     """Return uneven light, at points that reach 1 in the corners. A wall darkens only `free` ones."""
     shade = rng.uniform(0, 0.5) * (points * direction(rng)).real * rng.random() ** 0.5
     shade += 0.3 * rng.random() ** 2 * np.abs(points - 0.5 * rng.random() * direction(rng)) ** 2
-    shade += 0.015 * rng.random() * mottle(rng, points.shape, rng.integers(4, 12))
+    shade += 0.015 * rng.random() * mottle(rng, points.shape, int(rng.integers(4, 12)))
     if rng.random() < 0.2:  # the wall of the dish, or the edge of the drop
         beyond = np.abs(points - 0.5 * direction(rng)) - rng.uniform(1.05, 1.35)
         edge = log_uniform(rng, 0.02, 0.3)
