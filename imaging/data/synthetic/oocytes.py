@@ -18,8 +18,8 @@ def draw_oocyte(rng: np.random.Generator, size: int, width: float) -> tuple[np.n
     inner = rng.uniform(0.76, 0.9)
     cell = inner * rng.uniform(0.85, 1)
     ooplasm = np.abs(points - (inner - cell) * direction(rng)) / cell + 0.012 * mottle(rng, shape, 7)
-    grain = rng.uniform(0.05, 0.25) * mottle(rng, shape, rng.integers(size // 4, size))
-    grain += rng.uniform(0, 0.2) * mottle(rng, shape, rng.integers(5, 12))
+    grain = rng.uniform(0.05, 0.25) * mottle(rng, shape, int(rng.integers(size // 4, size)))
+    grain += rng.uniform(0, 0.2) * mottle(rng, shape, int(rng.integers(5, 12)))
     thickness = (1 - rng.uniform(0, 0.9) * ooplasm.clip(0, 1) ** 2) ** 0.5
     density = 0.15 * 17 ** rng.random() * thickness * np.exp(grain) * ramp(1 - ooplasm, 1.5 * pixel)
     density += rng.uniform(0, 0.3) * ridge(ooplasm - 1, 2 * pixel)

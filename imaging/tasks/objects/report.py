@@ -49,10 +49,10 @@ class ObjectsReport(SegmentationReport):
 
     def assess(
         self,
-        targets: ObjectMasks,
+        targets: ObjectMasks,  # type: ignore[override]
         results: Results,
         groups: np.ndarray,
-        folds: np.ndarray | None = None,  # type: ignore[override]
+        folds: np.ndarray | None = None,
     ) -> Assessment:
         def score(index: int) -> Matches:
             labels = read_object_mask(self.folder / results[index].object_mask)

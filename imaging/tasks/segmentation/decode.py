@@ -109,7 +109,7 @@ class SegmentationDecoder(Decoder):
         mask = outputs["mask"]
         if not (largest := Instance.of("", mask)).area:
             return Segmentation(mask, None, [self.none_flag])
-        found = [(largest, outputs["unsure"]), *_other_objects(outputs)]
+        found = [(largest, float(outputs["unsure"])), *_other_objects(outputs)]
         objects = [
             SegmentedObject(each, [CUT] * _is_cut(each, mask.shape) + [UNSURE] * bool(unsure > UNSURE_SHARE))
             for each, unsure in found

@@ -1,6 +1,7 @@
 """Copy-paste augmentation for bright-field images: single objects teach what touching ones look like."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -76,7 +77,8 @@ class Canvas:
             free = (self.maps[..., :1] < 0.02).astype(np.float32) + 1e-4
             small = cv2.resize(np.dstack([self.image * free, free]), (12, 12), interpolation=cv2.INTER_AREA)
             small = cv2.GaussianBlur(small, (0, 0), 2)
-            self._lighting = np.atleast_3d(cv2.resize(small[..., :-1] / small[..., -1:], self.maps.shape[:2]))
+            means: Any = small[..., :-1] / small[..., -1:]
+            self._lighting = np.atleast_3d(cv2.resize(means, self.maps.shape[:2]))
         return self._lighting
 
     def sharpen(self, rng: np.random.Generator) -> None:
@@ -97,7 +99,7 @@ class Canvas:
             return False
         here, part = window.overlap(self.maps.shape)
         method = cv2.INTER_AREA if window.width < len(cutout.maps) else cv2.INTER_CUBIC
-        turns, step = rng.integers(4), rng.choice([1, -1])
+        turns, step = int(rng.integers(4)), rng.choice([1, -1])
 
         def placed(layers: np.ndarray) -> np.ndarray:
             sized = cv2.resize(layers, window[2:], interpolation=method)

@@ -49,7 +49,7 @@ class Scene:
         cls, pixels: np.ndarray, target: Instances | list[np.ndarray], preprocessing: Preprocessing
     ) -> "Scene":
         """Return the scene of an image with its marked objects, or with each observer's mask."""
-        maps = np.zeros((*pixels.shape[:2], 3), np.uint8)
+        maps: np.ndarray = np.zeros((*pixels.shape[:2], 3), np.uint8)
         if isinstance(target, Instances):
             objects = target.objects
             maps[..., 0], maps[..., 2] = (target.label_image() > 0) * 255, target.ignore_mask() * 255

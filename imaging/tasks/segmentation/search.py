@@ -1,6 +1,6 @@
 """Proposes where objects may be. Proposals are lenient, since a crop of each decides."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -89,7 +89,7 @@ def best(scores: Tensor, most: int) -> tuple[Tensor, Tensor]:
 
     Every image gets as many indices as the fullest needs, and at least one.
     """
-    count = (scores > 0).long().sum(1).amax(0).clamp(1, most).item()
+    count: Any = (scores > 0).long().sum(1).amax(0).clamp(1, most).item()
     torch._check(count >= 1)
     torch._check(count <= scores.shape[1])
     values, order = scores.topk(count)

@@ -181,7 +181,7 @@ def _distinct(found: Found, least_height: float, ratio: float = math.inf) -> Ten
     One that is over `ratio` times as large does not count.
     """
     regions, size = found.regions.float(), found.regions.shape[2]
-    areas, corners, sides = found.areas * (found.heights > least_height), *found.windows.split(2, 2)
+    areas, (corners, sides) = found.areas * (found.heights > least_height), found.windows.split(2, 2)
     steps = (torch.arange(size, device=regions.device) + 0.5) / size
     profiles = torch.stack([regions.sum(2), regions.sum(3)], 2)
     middles = corners + sides * (profiles * steps).sum(3) / profiles.sum(3).clamp(min=1)
