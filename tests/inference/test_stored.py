@@ -1,12 +1,16 @@
 """Models and runs of released formats, trained on drawn images. Add to these files; never remake them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import imaging
 from imaging.data.images import read_image
+from imaging.files import plain
+from imaging.inference.spec import ModelSpec
+from imaging.tasks.registry import BUILT_IN
 from imaging.tasks.segmentation.metrics import dice
 
 STORED = Path(__file__).parent / "format-1"
@@ -36,3 +40,30 @@ def test_a_training_image_is_still_recognised(tmp_path):
 def test_the_runs_still_open(name, kind, tmp_path, rows):
     assert imaging.configure(config=STORED / name / "config.yaml").task.kind == kind
     assert len(rows(imaging.compare(STORED / name, out=tmp_path) / "leaderboard.csv")) == 1
+
+
+@pytest.mark.parametrize("kind", BUILT_IN)
+def test_format_2_predicts_as_it_did_and_its_runs_open(kind, tmp_path, rows):
+    run = STORED.with_name("format-2") / kind
+    (found,) = rows(imaging.predict(run, run / "image.png", out=tmp_path / "predict") / "predictions.csv")
+    for column, expected in json.loads((run / "expected.json").read_bytes()).items():
+        if re.fullmatch(r"[\d.]+", expected):
+            assert float(found[column]) == pytest.approx(float(expected), rel=0.01, abs=1e-3), column
+        else:
+            assert found[column] == expected
+    assert imaging.configure(config=run / "config.yaml").task.kind == kind
+    assert len(rows(imaging.compare(run, out=tmp_path / "compare") / "leaderboard.csv")) == 1
+
+
+@pytest.mark.parametrize("kind", BUILT_IN)
+def test_the_fields_of_format_2_change_only_with_a_new_version(kind):
+    folder = STORED.with_name("format-2") / kind / "model"
+    assert plain(ModelSpec.read(folder).as_dict()) == json.loads((folder / "model.json").read_bytes())
+
+
+def test_the_graphs_of_format_2_still_run_and_agree_with_torch():
+    run = STORED.with_name("format-2") / "classification"
+    quick, slow = (imaging.open_model(run, "cpu", graphs=graphs) for graphs in (True, False))
+    assert "ONNX" in quick.device
+    expected = slow.predict(run / "image.png").probabilities
+    assert quick.predict(run / "image.png").probabilities == pytest.approx(expected, abs=1e-3)
