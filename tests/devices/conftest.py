@@ -2,7 +2,9 @@ import os
 from contextlib import contextmanager
 
 import pytest
+import torch
 
+from .real_gpu import watch
 from .simulated_gpu import simulate
 
 
@@ -24,13 +26,19 @@ def gpu(simulated):
 
 
 @pytest.fixture(scope="session")
-def on_gpu(simulated):
+def any_gpu(request):
+    """`with any_gpu() as gpu:` uses the machine's GPU, or else the simulated ones."""
+    return watch if torch.cuda.is_available() else request.getfixturevalue("simulated")
+
+
+@pytest.fixture(scope="session")
+def on_gpu(any_gpu):
     """`with on_gpu("cuda:1"):` also checks that every layer ran there, and that no training step waited."""
 
     @contextmanager
     def checked(device):
         order = os.environ.get("CUDA_DEVICE_ORDER")  # Lightning sets it
-        with simulated() as gpu:
+        with any_gpu() as gpu:
             yield gpu
         assert set(gpu.layers) == {device}
         assert not gpu.step_syncs

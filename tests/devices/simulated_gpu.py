@@ -84,8 +84,8 @@ def our_line():
     return next((f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}" for frame in ours), "a library")
 
 
-class SimulatedGpu:
-    """What the GPUs have done. Set `memory` to a number of bytes to limit them."""
+class Record:
+    """What the GPUs have done."""
 
     def __init__(self):
         self.layers = Counter()  # convolutions with weights, by device; see `belongs_on_cpu`
@@ -93,6 +93,17 @@ class SimulatedGpu:
         self.step_syncs = Counter()  # host synchronisations in training steps, by line
         self.dtypes = set()  # of those convolutions
         self.seeds = [0] * COUNT  # stands for the state of each GPU's generator
+
+    def synchronise(self, *_):
+        if in_training_step():
+            self.step_syncs[our_line()] += 1
+
+
+class SimulatedGpu(Record):
+    """Set `memory` to a number of bytes to limit the GPUs."""
+
+    def __init__(self):
+        super().__init__()
         self.allocated = self.peak = self.refusals = 0
         self.memory = float("inf")
         self.thread = threading.local()
@@ -123,10 +134,6 @@ class SimulatedGpu:
 
     def seed(self, seed, device="cuda"):
         self.seeds[self.index_of(device)] = seed
-
-    def synchronise(self, *_):
-        if in_training_step():
-            self.step_syncs[our_line()] += 1
 
     def put(self, result, index):
         for tensor in tensors_in(result) if index is not None else ():
@@ -241,21 +248,31 @@ class Rules(TorchFunctionMode):
 
 
 @contextmanager
+def on_every_thread(mode):
+    """Enters `mode()` on this thread, and on each that starts meanwhile."""
+    start = threading.Thread.start
+
+    def start_in_mode(thread):
+        run = thread.run
+
+        def run_in_mode():
+            with mode():
+                run()
+
+        thread.run = run_in_mode
+        start(thread)
+
+    with pytest.MonkeyPatch.context() as patch, mode():
+        patch.setattr(threading.Thread, "start", start_in_mode)
+        yield
+
+
+@contextmanager
 def simulate():
     """Gives a `SimulatedGpu`, and undoes everything afterwards."""
     from lightning.pytorch.accelerators import CUDAAccelerator
 
-    gpu, start = SimulatedGpu(), threading.Thread.start
-
-    def start_simulated(thread):
-        run = thread.run
-
-        def simulated():
-            with Rules(gpu):
-                run()
-
-        thread.run = simulated
-        start(thread)
+    gpu = SimulatedGpu()
 
     def is_available():
         # Other callers would go on to the driver, for its random state or pinned memory.
@@ -287,7 +304,6 @@ def simulate():
         warnings.filterwarnings("ignore", "'pin_memory' argument")
         for name, answer in answers.items():
             patch.setattr(torch.cuda, name, answer)
-        patch.setattr(threading.Thread, "start", start_simulated)
         patch.setattr(CUDAAccelerator, "teardown", lambda _: None)
-        with Rules(gpu):
+        with on_every_thread(lambda: Rules(gpu)):
             yield gpu

@@ -1,6 +1,6 @@
-"""Every command that runs a network, on the second of two simulated GPUs.
+"""Every command that runs a network, on the machine's GPU or else on the second of two simulated ones.
 
-To add a recipe, give it a line in MODELS. To add a command, call it inside `with on_gpu(SECOND):`.
+To add a recipe, give it a line in MODELS. To add a command, call it inside `with on_gpu(GPU):`.
 """
 
 import re
@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from lightning import Trainer
 from lightning.pytorch.strategies import Strategy
 
@@ -24,8 +25,8 @@ from imaging.data.synthetic import (
 )
 from imaging.runs import demo
 
-SECOND = "cuda:1"
-BRIEF = ["model.pretrained=false", "model.size=32", "trainer.epochs=1", f"trainer.device={SECOND}"]
+GPU = "cuda:0" if torch.cuda.is_available() else "cuda:1"
+BRIEF = ["model.pretrained=false", "model.size=32", "trainer.epochs=1", f"trainer.device={GPU}"]
 MODELS = {
     "frozen": ["model.backbone=test_vit", "model.stage=-1", "augment.views=2", "trainer.val_rounds=1"],
     "fine-tuned": ["model=resnet18", "model.backbone=test_resnet", "model.dropout=0.2"],
@@ -67,14 +68,14 @@ def trained(tables, on_gpu, tmp_path_factory):
     @cache
     def run(name):
         words = [*BRIEF, *MODELS[name], "split.folds=2", "keep_folds=true"]
-        with on_gpu(SECOND) as gpu:
+        with on_gpu(GPU) as gpu:
             return imaging.cv(tables[name][0], *words, out=tmp_path_factory.mktemp(name)), gpu
 
     return run
 
 
 def command(*words):
-    assert main([*map(str, words), "--device", SECOND]) == 0
+    assert main([*map(str, words), "--device", GPU]) == 0
 
 
 def numbers(table):
@@ -85,18 +86,18 @@ def numbers(table):
 @pytest.mark.parametrize("name", MODELS)
 def test_cv_trains_there_in_mixed_precision(name, trained):
     run, gpu = trained(name)
-    assert "CUDA (simulated), bfloat16" in (run / "config.yaml").read_text(encoding="utf-8")
+    assert re.search(r"CUDA \(.+\), bfloat16", (run / "config.yaml").read_text(encoding="utf-8"))
     if name != "frozen":  # a linear head is fitted faster on the CPU
-        assert set(gpu.steps) == {SECOND}
+        assert set(gpu.steps) == {GPU}
         assert set(map(str, gpu.dtypes)) == {"torch.float32", "torch.bfloat16"}
 
 
 @pytest.mark.parametrize("model", ["resnext50", "xception"])
 def test_the_large_classifiers_train(model, on_gpu, tmp_path):
     data = write_embryos(tmp_path / "data", 20, size=64)
-    with on_gpu(SECOND) as gpu:
+    with on_gpu(GPU) as gpu:
         run = imaging.train(data, f"model={model}", *BRIEF, out=tmp_path / "run")
-    assert gpu.steps[SECOND]
+    assert gpu.steps[GPU]
     assert (run / "report.html").is_file()
 
 
@@ -104,7 +105,7 @@ def test_the_large_classifiers_train(model, on_gpu, tmp_path):
 def test_an_ensemble_predicts_as_on_the_cpu_and_is_evaluated(name, trained, tables, on_gpu, rows, tmp_path):
     run, other = trained(name)[0], tables[name][1]
     joined = imaging.ensemble(run, out=tmp_path / "joined")
-    with on_gpu(SECOND) as gpu:
+    with on_gpu(GPU) as gpu:
         command("predict", joined, other, "--out", tmp_path / "gpu")
         command("evaluate", run, other, "--out", tmp_path / "evaluated")
     assert set(map(str, gpu.dtypes)) == {"torch.float32"}
@@ -116,7 +117,7 @@ def test_an_ensemble_predicts_as_on_the_cpu_and_is_evaluated(name, trained, tabl
 @pytest.mark.parametrize("name", ["frozen", "fine-tuned", "gardner", "regression"])
 def test_explain(name, trained, tables, on_gpu, tmp_path):
     run = trained(name)[0]
-    with on_gpu(SECOND):
+    with on_gpu(GPU):
         command("explain", run, tables[name][1], "--maps", 1, "--out", tmp_path)
     assert (tmp_path / "report.html").is_file()
 
@@ -125,18 +126,18 @@ def test_a_starter_is_trained_there_and_fine_tuned(tiny_starter, tables, on_gpu,
     monkeypatch.setenv("IMAGING_CACHE", "off")
     monkeypatch.setattr("imaging.inference.starters._unpacked", {})
     data, other = tables["segmenter"]
-    with on_gpu(SECOND) as gpu:
+    with on_gpu(GPU) as gpu:
         command("predict", "starter:cumulus", other, "--out", tmp_path / "outlines")
-    assert set(gpu.steps) == {SECOND}
+    assert set(gpu.steps) == {GPU}
     words = ["init_from=starter:cumulus", *BRIEF, *tiny_starter, "trainer.min_batches=1", "augment.views=1"]
-    with on_gpu(SECOND) as gpu:
+    with on_gpu(GPU) as gpu:
         imaging.train(data, *words, out=tmp_path / "run")
-    assert set(gpu.steps) == {SECOND}
+    assert set(gpu.steps) == {GPU}
 
 
 def test_embed_gives_the_features_of_the_cpu(trained, tables, on_gpu, tmp_path):
     run, images = trained("frozen")[0], sorted(tables["frozen"][1].parent.glob("images/*"))[:3]
-    with on_gpu(SECOND):
+    with on_gpu(GPU):
         command("embed", *images, "--model", run, "--out", tmp_path / "gpu")
     imaging.embed(*images, model=run, out=tmp_path / "cpu", device="cpu")
     found, expected = (np.load(tmp_path / side / "embeddings.npy") for side in ("gpu", "cpu"))
@@ -148,14 +149,14 @@ def test_expansion(trained, tables, on_gpu, rows, tmp_path):
     for time, image in zip(("before", "after"), images, strict=True):
         (tmp_path / time).mkdir()
         shutil.copy(image, tmp_path / time / "a.png")
-    with on_gpu(SECOND):
+    with on_gpu(GPU):
         command("expansion", run, tmp_path, "--out", tmp_path / "out")
     assert len(rows(tmp_path / "out/expansion.csv")) == 1
 
 
 def test_a_sweep(tables, on_gpu, rows, tmp_path):
     words = [*BRIEF, *MODELS["fine-tuned"], "optim.lr=1e-3,1e-2"]
-    with on_gpu(SECOND):
+    with on_gpu(GPU):
         run = imaging.train(tables["fine-tuned"][0], *words, multirun=True, out=tmp_path)
     assert [row["status"] for row in rows(run / "trials.csv")] == ["done", "done"]
 
@@ -180,7 +181,7 @@ def test_a_run_continues_from_a_checkpoint_and_from_a_finished_fold(tables, on_g
 
     monkeypatch.setattr(Trainer, "fit", counted_fit)
     monkeypatch.setattr(Strategy, "training_step", fatal_step)
-    with on_gpu(SECOND):
+    with on_gpu(GPU):
         with pytest.raises(Killed):
             imaging.cv(tables["fine-tuned"][0], *words, out=tmp_path)
         imaging.cv(tables["fine-tuned"][0], *words, out=tmp_path)
@@ -193,7 +194,7 @@ def test_prediction_halves_its_batch_when_memory_runs_out(trained, tables, simul
         list(np.random.default_rng(0).integers(0, 255, (8, 64, 64), np.uint8)),
     )
     with simulated() as gpu:
-        model = imaging.open_model(run, SECOND)
+        model = imaging.open_model(run, GPU)
         weights, expected = gpu.allocated, model.predict_images(images)
         gpu.memory = weights + (gpu.peak - weights) / 3
         found = model.predict_images(images)
@@ -221,7 +222,7 @@ def test_training_out_of_memory_advises_a_command_that_works_with_the_same_out(t
         assert (imaging.train(data, *words, advice, out=tmp_path / "tight") / "model").is_dir()
 
 
-def test_the_demo_trains_on_the_first_gpu_and_exports(simulated, monkeypatch, tmp_path):
+def test_the_demo_trains_on_the_first_gpu_and_exports(any_gpu, monkeypatch, tmp_path):
     configure = compose.configure
     smaller = {
         "experiment=demo_blastocyst": [
@@ -236,7 +237,7 @@ def test_the_demo_trains_on_the_first_gpu_and_exports(simulated, monkeypatch, tm
     )
     monkeypatch.setattr(demo, "write_embryos", lambda path, n, seed: write_embryos(path, n // 10, seed, 64))
     monkeypatch.setattr(demo, "write_complexes", lambda path, n, seed: write_complexes(path, n // 5, seed))
-    with simulated() as gpu:
+    with any_gpu() as gpu:
         imaging.demo(tmp_path)
     assert (set(gpu.steps), gpu.step_syncs) == ({"cuda:0"}, {})
     assert len(list(tmp_path.glob("*/model.onnx"))) == len(list(tmp_path.glob("*/predict/report.html"))) == 2
