@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-Value = TypeVar("Value")
 KEPT = 3
 
 
@@ -15,7 +14,7 @@ class Memo:
         self._kinds: dict[str, dict[str, tuple[Any, float]]] = {}
         self._saved = 0.0
 
-    def get(self, kind: str, inputs: object, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, kind: str, inputs: object, compute: Callable[[], Value]) -> Value:
         """Return the remembered result, or compute it. The repr of `inputs` must show all it depends on."""
         results, key, started = self._kinds.setdefault(kind, {}), repr(inputs), time.monotonic()
         if key in results:

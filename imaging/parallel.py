@@ -8,10 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -40,7 +36,7 @@ def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
 THREADS = min(8, usable_cores())  # more would wait for the interpreter lock
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int = THREADS,
@@ -60,7 +56,7 @@ def thread_map(
         pool.shutdown(cancel_futures=True)
 
 
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """Yield the items in lists of `size`. The last may be shorter."""
     iterator = iter(items)
     while batch := list(islice(iterator, size)):

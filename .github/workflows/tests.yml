@@ -14,17 +14,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { os: ubuntu-latest, python: "3.11" }
-          - { os: windows-latest, python: "3.12" }
-          - { os: macos-latest, python: "3.13" }
+        os: [ubuntu-latest, windows-latest, macos-latest]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Install OpenMP for XGBoost
         if: runner.os == 'macOS'
         run: brew install libomp

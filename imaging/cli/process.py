@@ -46,5 +46,6 @@ def run() -> None:
     lossless_output()
     logging.raiseExceptions = False  # a closed pipe, as under `| head`, is not an error
     status = main()
-    gc.freeze()  # skips the last collection
+    if "triton" not in sys.modules:  # which would print each of its objects as a leak
+        gc.freeze()  # skips the last collection
     sys.exit(status)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_module
@@ -24,7 +24,6 @@ from imaging.tasks.registry import get_task, installed_tasks
 
 DEFAULT_TASK = "blastocyst"  # as conf/config.yaml has it
 AUGMENTING = ("augment.", "transform.")
-Chosen = TypeVar("Chosen", bound=Schema)
 
 
 def configure(
@@ -83,7 +82,7 @@ def _register_task(overrides: Sequence[str]) -> None:
         ConfigStore.instance().store(name, node, "task", "_global_")
 
 
-def compose_settings(
+def compose_settings[Chosen: Schema](
     schema: type[Chosen],
     overrides: Sequence[str],
     config_dir: PathLike | None = None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from imaging.data.images import MAX_SIDE, MIN_SIDE, image_info, read_image
 from imaging.errors import UserError
 from imaging.files import PathLike
 from imaging.inference.spec import ModelSpec
-from imaging.parallel import THREADS, Item, batches, thread_map
+from imaging.parallel import THREADS, batches, thread_map
 from imaging.progress import progress
 from imaging.tasks.protocols import Outputs
 
-Extra = TypeVar("Extra")
 BATCH_PIXELS = 40_000_000
 
 
@@ -55,7 +54,7 @@ class Model:
             return self.spec.parts.predict_embryos(self, images)
         return list(map(self.spec.parts.decoder(self.spec).decode, self.run(images))) if images else []
 
-    def stream(
+    def stream[Item, Extra](
         self, load: Callable[[Item], tuple[Extra, list[np.ndarray]]], items: Sequence[Item]
     ) -> Iterator[tuple[Extra, list[Any]]]:
         """Yield `(extra, results)` for each item in order, where `load(item)` gives `(extra, images)`.

@@ -10,15 +10,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from imaging.errors import UserError, is_out_of_memory
 from imaging.networks import nvidia
-from imaging.parallel import THREADS, Item, Result, thread_map
+from imaging.parallel import THREADS, thread_map
 
-Module = TypeVar("Module", bound=torch.nn.Module)
 USE_CPU = "To run on the CPU, add trainer.device=cpu (training) or --device cpu (other commands)."
 _GPU_LOCK = threading.RLock()  # one batch at a time in the GPU's memory
 
@@ -66,7 +65,7 @@ class Device:
         """How many images to predict at once."""
         return 4 if self.kind == "cpu" else 16
 
-    def place(self, module: Module) -> Module:
+    def place[Module: torch.nn.Module](self, module: Module) -> Module:
         """Move the module here, in the memory layout that is fastest, and return it."""
         layout = torch.contiguous_format if self.kind == "mps" else torch.channels_last
         return module.to(self.torch, memory_format=layout)  # type: ignore[call-overload]
@@ -97,7 +96,9 @@ class Device:
             return torch.random.fork_rng(devices=[])
         return torch.random.fork_rng([self.index or 0], device_type=self.kind)
 
-    def predicting(self, function: Callable[[Item], Result], exact: bool = True) -> Callable[[Item], Result]:
+    def predicting[Item, Result](
+        self, function: Callable[[Item], Result], exact: bool = True
+    ) -> Callable[[Item], Result]:
         """Return `function` wrapped to run without gradients, on any thread.
 
         With `exact` it computes in IEEE float32, whatever the caller's autocast and TF32 settings, so that
@@ -114,7 +115,9 @@ class Device:
 
         return run
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """Yield `function(item)` in order: an item for each core on the CPU, one by one on a GPU."""
         return parallel_map(function, items) if self.kind == "cpu" else map(function, items)
 
@@ -237,7 +240,7 @@ def seed_generators(seed: int, kind: str) -> None:
         torch.mps.manual_seed(seed)
 
 
-def halve_on_oom(function: Callable[[Any], Iterable[Result]]) -> Callable[[Sequence], list[Result]]:
+def halve_on_oom[Result](function: Callable[[Any], Iterable[Result]]) -> Callable[[Sequence], list[Result]]:
     """Return `function`, which gives a result for each item of a batch, wrapped to survive lack of memory.
 
     A batch that does not fit is halved, and later batches are cut to the size that did.
@@ -267,7 +270,7 @@ def halve_on_oom(function: Callable[[Any], Iterable[Result]]) -> Callable[[Seque
     return run
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order, with torch's CPU threads divided among several items at a time.
 
     That is faster than dividing each small layer among them.

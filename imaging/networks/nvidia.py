@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 # PyTorch's CUDA builds, newest first: the tag, the oldest driver, and the compute capabilities served.
-BUILDS = [("cu130", 580, (7, 5), (99, 0)), ("cu126", 528, (5, 0), (9, 9))]
+BUILDS = [("cu132", 580, (7, 5), (99, 0)), ("cu126", 528, (5, 0), (9, 9))]
 
 
 def query(field: str) -> list[str]:

@@ -63,7 +63,7 @@ def test_mps_is_used_only_when_asked_for(monkeypatch):
 @pytest.mark.parametrize("name", ["auto", "cuda"])
 @pytest.mark.parametrize(
     ("capability", "advice"),
-    [((6, 1), "pip install .*cu126"), ((12, 0), "pip install .*cu130"), ((3, 5), "No current build")],
+    [((6, 1), "pip install .*cu126"), ((12, 0), "pip install .*cu132"), ((3, 5), "No current build")],
 )
 def test_a_gpu_without_kernels_names_the_build_that_has_them(name, capability, advice, simulated, driver):
     driver()
@@ -83,7 +83,7 @@ def test_a_full_gpu_is_not_blamed_on_the_build(gpu):
 @pytest.mark.parametrize(
     ("build", "answers", "advice"),
     [
-        (None, {}, "CPU only.*cu130"),
+        (None, {}, "CPU only.*cu132"),
         (None, {"compute_cap": "7.0"}, "CPU only.*cu126"),
         ("13.0", {"driver_version": "550.54.14"}, "driver 550.*cu126"),
         ("13.0", {"driver_version": "470.1", "compute_cap": "[N/A]"}, "Update the NVIDIA driver"),
