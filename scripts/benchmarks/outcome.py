@@ -53,7 +53,7 @@ def searches(variance: float) -> dict:
         "logistic": {
             "map": bends,
             "model": [LogisticRegression(solver="newton-cholesky")],
-            "model__C": linear.C,
+            "model__alpha": [1 / strength for strength in linear.C],
         },
         "random_forest": {
             "model": [RandomForestClassifier(random_state=0)],
@@ -121,7 +121,7 @@ def plain(table: Path, result: Path) -> None:
         models, best = fit_all(train)
         chance[test] = {name: model.predict_proba(x[test])[:, 1] for name, model in models.items()}[best]
     fit_all(np.arange(len(y)))  # the models to keep
-    slope = LogisticRegression(C=1e9).fit(logit(chance.clip(1e-6, 1 - 1e-6))[:, None], y).coef_[0, 0]
+    slope = LogisticRegression(alpha=1e-9).fit(logit(chance.clip(1e-6, 1 - 1e-6))[:, None], y).coef_[0, 0]
     result.write_text(json.dumps([roc_auc_score(y, chance), slope]))
 
 

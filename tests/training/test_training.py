@@ -45,7 +45,7 @@ def fit_head(settings, folder):
 
 
 def test_the_default_head_is_scikit_learns_logistic_regression(fitted):
-    expected = LogisticRegression(C=1 / 12, tol=1e-8).fit(FEATURES[:60], LABELS[:60]).predict_proba(FEATURES)
+    expected = LogisticRegression(alpha=12, tol=1e-8).fit(FEATURES[:60], LABELS[:60]).predict_proba(FEATURES)
     found = fitted("loss.l2=12").network(torch.from_numpy(FEATURES)).softmax(1).detach()
     assert np.allclose(found, expected, atol=2e-3)
 

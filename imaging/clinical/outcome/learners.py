@@ -43,7 +43,7 @@ def logistic(sample: Sample, grid: Grid, seed: int) -> Candidates:
         columns, knots = np.array([c for c, _ in bends], np.int64), np.array([k for _, k in bends], float)
         design = with_hinges(sample.x, columns, knots)
         for strength in grid["C"]:
-            fitted = LogisticRegression(C=strength, solver="newton-cholesky", tol=1e-7)
+            fitted = LogisticRegression(alpha=1 / strength, solver="newton-cholesky", tol=1e-7)
             fitted.fit(design, sample.y, sample.weights)
             yield (
                 {"knots": count, "C": strength},

@@ -68,7 +68,7 @@ def test_inner_scores_match_a_scikit_learn_pipeline():
     pipeline = make_pipeline(
         SimpleImputer(strategy="median", add_indicator=True),
         StandardScaler(),
-        LogisticRegression(C=1e6, tol=1e-8),
+        LogisticRegression(alpha=1e-6, tol=1e-8),
     )
     chance = cross_val_predict(
         pipeline, x, Y, cv=PredefinedSplit(draw_folds(Y, groups, 5, 0)), method="predict_proba"

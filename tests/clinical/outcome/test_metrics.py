@@ -19,7 +19,7 @@ Y, CHANCE, GROUPS = (RNG.random(2000) < expit(0.3 + 0.7 * ODDS)).astype(int), ex
 
 def test_slope_and_intercept():
     slope, intercept = slope_and_intercept(Y, CHANCE, GROUPS).values()
-    reference = LogisticRegression(C=1e12, tol=1e-10).fit(ODDS[:, None], Y)
+    reference = LogisticRegression(alpha=1e-12, tol=1e-10).fit(ODDS[:, None], Y)
     assert slope["value"] == pytest.approx(reference.coef_[0, 0], abs=1e-5)
     assert intercept["value"] == pytest.approx(optimize.brentq(lambda a: (expit(a + ODDS) - Y).sum(), -5, 5))
     design, p = np.column_stack([np.ones(2000), ODDS]), reference.predict_proba(ODDS[:, None])[:, 1]
@@ -37,7 +37,7 @@ def test_a_slope_that_does_not_exist_is_not_given(chance):
 
 def test_platt_scaling_never_reverses_a_score():
     line = platt(5 * ODDS + 2, Y, np.ones(2000))[0]
-    reference = LogisticRegression(C=1e12).fit(5 * ODDS[:, None] + 2, Y)
+    reference = LogisticRegression(alpha=1e-12).fit(5 * ODDS[:, None] + 2, Y)
     assert line == pytest.approx([reference.intercept_[0], reference.coef_[0, 0]], abs=0.002)
     for useless in (-ODDS, 0 * ODDS):
         intercept, slope = platt(useless, Y, np.ones(2000))[0]
@@ -103,7 +103,7 @@ def test_odds_ratios_are_woolfs_and_those_of_an_unpenalised_regression():
     assert list(binary["unadjusted"].values())[:3] == pytest.approx(
         [woolf.statistic, *woolf.confidence_interval()]
     )
-    both = np.exp(LogisticRegression(C=1e12, tol=1e-10).fit(np.c_[flag, ODDS], Y).coef_[0])
+    both = np.exp(LogisticRegression(alpha=1e-12, tol=1e-10).fit(np.c_[flag, ODDS], Y).coef_[0])
     assert [binary["adjusted"]["value"], number["adjusted"]["value"]] == pytest.approx(both, abs=1e-4)
     assert (binary["level"], number["level"]) == ("1 vs 0", "per 1000")
 
