@@ -49,11 +49,13 @@ def write_package(path: Path, graph: Path, card: str) -> None:
     if (session.run(None, {INPUT: sample})[0] != expected).sum() > 1e-3 * expected.sum():
         raise UserError("The package's graph differs from the trained model. Give --out FILE.onnx instead.")
 
-    def tensor(name: str, file: str, sizes: list[dict], channels: list[str]) -> dict:
-        space = [{"type": "space", "id": axis, "size": size} for axis, size in zip("yx", sizes, strict=True)]
+    def tensor(name: str, file: str, spaces: list[dict], channels: list[str]) -> dict:
+        space = [{"type": "space", "id": axis, **rest} for axis, rest in zip("yx", spaces, strict=True)]
         axes = [{"type": "batch"}, *space, {"type": "channel", "channel_names": channels}]
         return {"id": name, "axes": axes, "data": {"type": "float32"}, "test_tensor": {"source": file}}
 
+    whole = {"size": {"min": 64, "step": 1}, "concatenable": False}  # each tile would have its own largest
+    as_input = [{"size": {"tensor_id": INPUT, "axis_id": axis}} for axis in "yx"]
     description = {
         "type": "model",
         "format_version": ModelDescr.implemented_format_version,
@@ -62,10 +64,8 @@ def write_package(path: Path, graph: Path, card: str) -> None:
         "documentation": {"source": "README.md"},
         "covers": [{"source": "cover.png"}],
         "tags": ["segmentation", "bright-field", "oocyte"],
-        "inputs": [tensor(INPUT, "input.npy", [{"min": 64, "step": 1}] * 2, ["red", "green", "blue"])],
-        "outputs": [
-            tensor(OUTPUT, "output.npy", [{"tensor_id": INPUT, "axis_id": axis} for axis in "yx"], [OUTPUT])
-        ],
+        "inputs": [tensor(INPUT, "input.npy", [whole] * 2, ["red", "green", "blue"])],
+        "outputs": [tensor(OUTPUT, "output.npy", as_input, [OUTPUT])],
         "weights": {"onnx": {"source": "weights.onnx", "opset_version": weights.opset_import[0].version}},
     }
     with ValidationContext(root=folder):

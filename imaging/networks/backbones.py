@@ -8,8 +8,11 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import constants as hub
 
 from imaging.errors import UserError, some, suggestion
+
+LONGEST_TIMEOUT = 10**6  # seconds. Some mirrors advise more, which overflows in the hub's HTTP client
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def building(backbone: str, start: InitialWeights) -> Iterator[None]:
     """Turn a failure to get weights into a clear error, never into a random start."""
     if start.file and not Path(start.file).is_file():
         raise UserError(f"model.weights: {start.file} does not exist. Check the path.")
+    timeout, hub.HF_HUB_ETAG_TIMEOUT = hub.HF_HUB_ETAG_TIMEOUT, min(hub.HF_HUB_ETAG_TIMEOUT, LONGEST_TIMEOUT)
     try:
         if start.file:
             _require_exact_fit(backbone, start)
@@ -76,6 +80,8 @@ def building(backbone: str, start: InitialWeights) -> Iterator[None]:
         else:
             message = f"Could not build {backbone} with these settings ({cause})."
         raise UserError(message) from error
+    finally:
+        hub.HF_HUB_ETAG_TIMEOUT = timeout
 
 
 def _require_exact_fit(backbone: str, start: InitialWeights) -> None:

@@ -1,11 +1,12 @@
 import pytest
 import timm
 import torch
+from huggingface_hub import constants as hub
 from safetensors.torch import save_file
 
 import imaging
 from imaging.inference.architectures import TimmClassifier, TimmUnet
-from imaging.networks.backbones import RANDOM, InitialWeights
+from imaging.networks.backbones import RANDOM, InitialWeights, building
 from imaging.networks.losses import DiceBCELoss, HierarchicalLoss
 
 MEMBERSHIP = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1], [0, 1]])
@@ -75,3 +76,10 @@ def test_dice_loss_is_per_image_and_sound_in_half_precision_and_on_empty_frames(
     assert loss((30 * full).half(), full) == pytest.approx(0, abs=1e-4)
     assert loss(30 * full, 0 * full) == pytest.approx(1, abs=0.01)
     assert loss(torch.cat([30 * full, -30 * full]), torch.cat([full, small])) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_mirrors_huge_timeout_is_cut_to_what_a_socket_takes_and_then_restored(monkeypatch):
+    monkeypatch.setattr(hub, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    with building("resnet18", RANDOM):
+        assert 60 < hub.HF_HUB_ETAG_TIMEOUT < 2**31 / 1000
+    assert hub.HF_HUB_ETAG_TIMEOUT == 1_500_000_000
