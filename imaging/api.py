@@ -48,7 +48,7 @@ def cv(
 
 
 def _train(
-    method: "Method",
+    method: Method,
     data: PathLike,
     overrides: Sequence[str],
     out: PathLike | None,

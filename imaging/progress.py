@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 
-def progress(description: str, items: Iterable | None = None, total: int | None = None) -> "tqdm":
+def progress(description: str, items: Iterable | None = None, total: int | None = None) -> tqdm:
     """Return a bar with the time left. It follows the logger, and in a log file it updates seldom."""
     from tqdm import tqdm
 

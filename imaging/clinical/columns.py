@@ -39,7 +39,7 @@ def parse_rules(rules: Overrides) -> list[tuple[str, str, str]]:
     return parsed
 
 
-def read_cohort(path: PathLike, names: Iterable[str], settings: TableSettings) -> "Cohort":
+def read_cohort(path: PathLike, names: Iterable[str], settings: TableSettings) -> Cohort:
     """Return the rows that pass the filters, of a table that must have the columns `names`."""
     renamed = {name_key(old): name_key(new) for old, _, new in parse_rules(settings.rename)}
 
@@ -69,12 +69,12 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def subset(self, keep: np.ndarray, reason: str) -> "Cohort":
+    def subset(self, keep: np.ndarray, reason: str) -> Cohort:
         """Return the rows where `keep` is true."""
         rows = [self.rows[index] for index in np.flatnonzero(keep)]
         return replace(self, rows=rows, flow=[*self.flow, (reason, len(rows))], notes=dict(self.notes))
 
-    def filtered(self, rule: str) -> "Cohort":
+    def filtered(self, rule: str) -> Cohort:
         """Return the rows that meet `rule`, of which there must be some."""
         if not (passing := self.matching([rule])).any():
             cells = Counter(self.text(parse_rules([rule])[0][0]))

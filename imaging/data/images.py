@@ -72,7 +72,7 @@ def read_image(path: Path, channel: str | None = None) -> np.ndarray:
 
 
 @contextmanager
-def open_stack(path: Path, channel: str | None = None) -> Iterator["Stack"]:
+def open_stack(path: Path, channel: str | None = None) -> Iterator[Stack]:
     """Open an image file as a time series. Pages that the file does not explain count as times."""
     with _open(path) as file:
         if file.unlabelled and len(file.index) == 1:
@@ -220,11 +220,11 @@ def _decoding(path: Path) -> Iterator[None]:
     """Turn a failure to decode the file into a UserError."""
     try:
         yield
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except FileNotFoundError:
         raise UserError(f"{path} does not exist. Check its name and folder.") from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         raise UserError(f"{path} has over {MAX_PIXELS:,} pixels, the limit. Crop or shrink it.") from None
     except Image.UnidentifiedImageError:
         raise UserError(

@@ -20,7 +20,7 @@ class Instance:
     mask: np.ndarray  # boolean, of the bounding box
 
     @classmethod
-    def of(cls, name: str, mask: np.ndarray, top: int = 0, left: int = 0) -> "Instance":
+    def of(cls, name: str, mask: np.ndarray, top: int = 0, left: int = 0) -> Instance:
         """Return the instance of a boolean mask whose first pixel lies at `top`, `left` in the image."""
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8)) if mask.size else (0, 0, 0, 0)
         return cls(name, top + y, left + x, mask[y : y + height, x : x + width].copy())
@@ -71,7 +71,7 @@ class Instances:
         """Return the boolean (height, width) mask of the pixels to leave out of losses and scores."""
         return union(self.ignored, self.shape)
 
-    def turned(self, orientation: int) -> "Instances":
+    def turned(self, orientation: int) -> Instances:
         """Return the instances after applying an orientation tag, 1 to 8."""
         if orientation == 1:
             return self

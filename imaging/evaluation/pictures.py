@@ -21,18 +21,18 @@ class Window(NamedTuple):
     height: int
 
     @classmethod
-    def square(cls, x: float, y: float, side: float) -> "Window":
+    def square(cls, x: float, y: float, side: float) -> Window:
         """Return a square around this centre, at least 8 pixels wide."""
         whole = max(8, round(side))
         return cls(round(x - whole / 2), round(y - whole / 2), whole, whole)
 
     @classmethod
-    def frame(cls, shape: tuple[int, ...]) -> "Window":
+    def frame(cls, shape: tuple[int, ...]) -> Window:
         """Return the smallest square that holds the whole image."""
         return cls.square(shape[1] / 2, shape[0] / 2, max(shape[:2]))
 
     @classmethod
-    def of(cls, mask: np.ndarray) -> "Window":
+    def of(cls, mask: np.ndarray) -> Window:
         """Return the bounding box of a mask."""
         return cls(*cv2.boundingRect(mask.astype(np.uint8, copy=False)))
 
@@ -40,7 +40,7 @@ class Window(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return self.left + self.width / 2, self.top + self.height / 2
 
-    def around(self, margin: float) -> "Window":
+    def around(self, margin: float) -> Window:
         """Return a square with the same centre, `margin` times the longer side."""
         return self.square(*self.centre, max(self.width, self.height) * margin)
 

@@ -51,10 +51,10 @@ class Section:
     """A heading with its paragraphs, tables, pictures and figures."""
 
     title: str
-    parts: "list[str | Grid | Gallery | Figure]" = field(default_factory=list)
+    parts: list[str | Grid | Gallery | Figure] = field(default_factory=list)
 
 
-def new_figure(columns: int = 1, rows: int = 1, width: float = 3.7) -> tuple["Figure", list]:
+def new_figure(columns: int = 1, rows: int = 1, width: float = 3.7) -> tuple[Figure, list]:
     """Return a figure, and its axes as a flat list. A report shows each of the axes as a panel of its own.
 
     `width` is a panel's, in inches. Legends move under the plots, and the figure's is repeated for each.
@@ -131,7 +131,7 @@ class _Files:
     figures: set[str] = field(default_factory=set)
     tables: set[str] = field(default_factory=set)
 
-    def add(self, title: str, part: "str | Grid | Gallery | Figure") -> tuple[str, Any]:
+    def add(self, title: str, part: str | Grid | Gallery | Figure) -> tuple[str, Any]:
         """Return the part's kind, and what the template shows of it."""
         if isinstance(part, Grid):
             name = _new_name(title, self.tables)

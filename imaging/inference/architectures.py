@@ -25,7 +25,7 @@ class TimmClassifier:
     dropout: float = between(0.0, 0, 0.95)
     kind: str = "timm_classifier"
 
-    def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+    def build(self, outputs: int, size: int, weights: InitialWeights) -> nn.Module:
         """Return a network that maps (batch, 3, size, size) normalised images to (batch, outputs) logits."""
         from imaging.networks.backbones import RANDOM, building
         from imaging.networks.classifier import Classifier, timm_backbone
@@ -49,7 +49,7 @@ class PlainClassifier:
     dropout: float = between(0.0, 0, 0.95)
     kind: str = "plain_classifier"
 
-    def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+    def build(self, outputs: int, size: int, weights: InitialWeights) -> nn.Module:
         """Return a network that maps (batch, 3, size, size) normalised images to (batch, outputs) logits."""
         from imaging.networks.backbones import building
         from imaging.networks.classifier import Classifier, plain_cnn
@@ -69,7 +69,7 @@ class TimmUnet:
     centres: bool = False  # the last output is a map of the objects' centres, from a head of its own
     kind: str = "timm_unet"
 
-    def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+    def build(self, outputs: int, size: int, weights: InitialWeights) -> nn.Module:
         """Return a network from (batch, 3, size, size) images to (batch, outputs, size, size) logits."""
         from imaging.networks.unet import Segmenter, SegmenterWithCentres, timm_unet
 
@@ -86,7 +86,7 @@ class PlainUnet:
     decoder: list[int]
     kind: str = "plain_unet"
 
-    def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+    def build(self, outputs: int, size: int, weights: InitialWeights) -> nn.Module:
         """Return a network from (batch, 3, size, size) images to (batch, outputs, size, size) logits."""
         from imaging.networks import unet
 
@@ -105,11 +105,11 @@ class CustomNetwork:
         if not isinstance(self.config[TARGET], str):
             raise ValueError(f"its {TARGET} is not a name")
 
-    def build(self, outputs: int, size: int, weights: "InitialWeights") -> "nn.Module":
+    def build(self, outputs: int, size: int, weights: InitialWeights) -> nn.Module:
         """Return the user's network, as `wrap` does. This runs its code: check a stored one's trust first."""
         return self.wrap(instantiate(self.config, "network", num_classes=outputs), outputs, size)
 
-    def wrap(self, network: Any, outputs: int, size: int) -> "nn.Module":
+    def wrap(self, network: Any, outputs: int, size: int) -> nn.Module:
         """Return the user's network, which is on the CPU, as a Classifier or Segmenter."""
         import torch
 

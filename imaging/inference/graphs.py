@@ -100,7 +100,7 @@ def load_graphs(folder: Path, spec: ModelSpec) -> Model | None:
         graphs, weights = load((folder / GRAPHS).read_bytes()), (folder / "model.safetensors").read_bytes()
         if not np.array_equal(graphs["seal"], seal(folder, weights, graphs)):
             return None
-    except (OSError, SafetensorError, KeyError):
+    except OSError, SafetensorError, KeyError:
         return None
     arrays = load(weights)
     encode = cached_encoder(Graph(graphs, "encoder", arrays), spec.preprocessing.colour)

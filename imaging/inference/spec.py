@@ -60,7 +60,7 @@ class ModelSpec:
         return self.parts.model_kind == "classification" and self.preprocessing.locate
 
     @classmethod
-    def of(cls, settings: Settings, output: Any) -> "ModelSpec":
+    def of(cls, settings: Settings, output: Any) -> ModelSpec:
         """Return the description of an untrained model with these settings."""
         model, dense = asdict(settings.model), settings.model.kind == "segmentation"
         kind = ("plain" if model["backbone"] == PLAIN else "timm") + ("_unet" if dense else "_classifier")
@@ -91,12 +91,12 @@ class ModelSpec:
         write_json(folder / "model.json", self.as_dict())
 
     @classmethod
-    def read(cls, folder: Path) -> "ModelSpec":
+    def read(cls, folder: Path) -> ModelSpec:
         """Read the folder's model.json."""
         return cls.parse((folder / "model.json").read_bytes(), folder / "model.json")
 
     @classmethod
-    def parse(cls, text: str | bytes, path: Path) -> "ModelSpec":
+    def parse(cls, text: str | bytes, path: Path) -> ModelSpec:
         """Read model.json of any released format. `path` is for messages."""
         try:
             stored = json.loads(text)

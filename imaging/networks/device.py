@@ -31,7 +31,7 @@ class Device:
     index: int | None = None
 
     @classmethod
-    def choose(cls, name: str = "auto", precision: str = "full") -> "Device":
+    def choose(cls, name: str = "auto", precision: str = "full") -> Device:
         """Return the device named auto, cpu, cuda, cuda:N or mps, or raise a UserError if it cannot run.
 
         `auto` is the CUDA GPU if the machine has one, else the CPU. `precision` is full or mixed.
@@ -129,7 +129,7 @@ class Device:
         return f"{self.kind.upper()} ({name}), {str(self.dtype).removeprefix('torch.')}"
 
     @property
-    def torch(self) -> "torch.device":  # last, since it hides the module from later annotations
+    def torch(self) -> torch.device:  # last, since it hides the module from later annotations
         """The device as torch names it."""
         return torch.device(self.kind) if self.index is None else torch.device(self.kind, self.index)
 

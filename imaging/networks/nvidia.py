@@ -52,6 +52,6 @@ def _nvidia_smi(*words: str) -> subprocess.CompletedProcess[str]:
             return subprocess.run(
                 [program, *words], capture_output=True, encoding="utf-8", errors="replace", timeout=20
             )
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError, subprocess.TimeoutExpired:
             pass
     return subprocess.CompletedProcess(words, 1, "", "")

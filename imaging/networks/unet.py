@@ -74,9 +74,11 @@ class PlainUnet(nn.Module):
         super().__init__()
         widths = [*widths, 2 * widths[-1]]
         dropouts = [0.1 * (1 + level // 2) for level in range(len(widths))]
-        self.encoder = nn.ModuleList(map(_block, [3, *widths], widths, dropouts))
+        self.encoder = nn.ModuleList(map(_block, [3, *widths[:-1]], widths, dropouts, strict=True))
         self.enlarge = nn.ModuleList(nn.ConvTranspose2d(deep, wide, 2, 2) for wide, deep in pairwise(widths))
-        self.decoder = nn.ModuleList(map(_block, [2 * width for width in widths[:-1]], widths, dropouts))
+        self.decoder = nn.ModuleList(
+            map(_block, [2 * width for width in widths[:-1]], widths, dropouts, strict=False)
+        )
         self.output = nn.Conv2d(widths[0], outputs, 1)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -110,7 +110,7 @@ class CheckedData:
             if flags
         ]
 
-    def training_set(self, settings: Settings) -> "TrainingSet":
+    def training_set(self, settings: Settings) -> TrainingSet:
         """Return the examples that a network trains on."""
         return self.targets.spec.parts.training_set(settings, self.targets, self.prepared, self.groups)
 

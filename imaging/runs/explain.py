@@ -108,7 +108,8 @@ def explain(
                 row |= {"tsne_1": x, "tsne_2": y}
             overview = map_section(places, _by_label(spec, dataset) | {"By prediction": classes})
         write_table(
-            folder / "features.csv", list(map(carry_through, rows, (each.columns for each in samples)))
+            folder / "features.csv",
+            list(map(carry_through, rows, (each.columns for each in samples), strict=True)),
         )
         facts = spec.parts.report(spec, samples, folder).facts()
         overview.parts += [Grid([], list(facts.items())), *filter(None, [spec.note]), *dataset.file_notes]

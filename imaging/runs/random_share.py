@@ -19,10 +19,10 @@ Cells = Sequence[Mapping[str, str]]
 
 
 def lead_with_random_share(
-    assessment: "Assessment",
-    report: "Report",
-    checked: "CheckedData",
-    results: "Results",
+    assessment: Assessment,
+    report: Report,
+    checked: CheckedData,
+    results: Results,
     folds: np.ndarray | None,
 ) -> list[str]:
     """If a model chose some of the images, put the others' scores in the headline, and return notes."""

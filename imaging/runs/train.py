@@ -53,7 +53,7 @@ class Source:
     memo: Memo = field(default_factory=Memo)
 
     @classmethod
-    def read(cls, data: PathLike, settings: Settings) -> "Source":
+    def read(cls, data: PathLike, settings: Settings) -> Source:
         """List the data set, and hash its files."""
         dataset = read_dataset(Path(data), settings.data_options)
         return cls(dataset, data_hashes(dataset))
@@ -119,7 +119,7 @@ def run(
 
 
 def _validate(
-    learner: "Learner", fold: "FoldResult", partition: Partition, predictions: Predictions | None
+    learner: Learner, fold: FoldResult, partition: Partition, predictions: Predictions | None
 ) -> list[Row]:
     """Return the rows of validation.csv, and add the validation images' results to any `predictions`."""
     targets, rows = learner.data.targets, []
@@ -139,7 +139,7 @@ def _validate(
     return rows
 
 
-def _save(folder: Path, checked: CheckedData, fold: "FoldResult", partition: Partition) -> None:
+def _save(folder: Path, checked: CheckedData, fold: FoldResult, partition: Partition) -> None:
     from imaging.inference.store import write_model
 
     with atomically(folder) as scratch:

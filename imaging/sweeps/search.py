@@ -26,7 +26,7 @@ class Search:
     adaptive: bool
     drawn: list[dict[str, Any]] = field(default_factory=list)
 
-    def draw(self, earlier: list[tuple[str, float, History]]) -> tuple[Overrides, "TrialPruner"]:
+    def draw(self, earlier: list[tuple[str, float, History]]) -> tuple[Overrides, TrialPruner]:
         """Return the next trial's overrides and pruner.
 
         `earlier` has each trial's status, loss and first learning curve.

@@ -46,17 +46,17 @@ class Task:
 
     # These need no torch, so that `check` and exports start quickly.
     output: ClassVar[type]  # a dataclass of what is predicted, stored in model.json
-    targets: ClassVar["type[Targets]"]
-    decoder: ClassVar["type[Decoder]"]
-    report: ClassVar["type[Report]"]
-    scorecard: ClassVar["Callable | None"] = None  # the measures by which `compare` ranks runs
-    draw: ClassVar["Callable"] = lazy("imaging.data.synthetic:embryo_frame")  # images to check exports on
-    predict_embryos: ClassVar["Callable"] = lazy("imaging.tasks.image_level.embryos:predict_embryos")
+    targets: ClassVar[type[Targets]]
+    decoder: ClassVar[type[Decoder]]
+    report: ClassVar[type[Report]]
+    scorecard: ClassVar[Callable | None] = None  # the measures by which `compare` ranks runs
+    draw: ClassVar[Callable] = lazy("imaging.data.synthetic:embryo_frame")  # images to check exports on
+    predict_embryos: ClassVar[Callable] = lazy("imaging.tasks.image_level.embryos:predict_embryos")
 
-    pipeline: ClassVar["type[Pipeline]"]
-    module: ClassVar["type[BaseModule]"]
-    training_set: ClassVar["type[TrainingSet]"] = lazy("imaging.tasks.image_level.dataset:Crops")
-    learner: ClassVar["Callable[..., Learner]"] = lazy("imaging.tasks.image_level.learner:make_learner")
+    pipeline: ClassVar[type[Pipeline]]
+    module: ClassVar[type[BaseModule]]
+    training_set: ClassVar[type[TrainingSet]] = lazy("imaging.tasks.image_level.dataset:Crops")
+    learner: ClassVar[Callable[..., Learner]] = lazy("imaging.tasks.image_level.learner:make_learner")
 
     model: ClassVar[str] = "dinov2"  # its default in conf/model
     model_kind: ClassVar[str] = "classification"  # the `model.kind` that it works with
@@ -65,12 +65,12 @@ class Task:
     several_targets: ClassVar[str | None] = None  # the kind that takes over if `columns.label` names several
 
     @classmethod
-    def variant(cls, output: Any) -> "type[Task]":
+    def variant(cls, output: Any) -> type[Task]:
         """Return the task whose parts serve a model with this `output`."""
         return cls
 
     @staticmethod
-    def rules(settings: "Settings") -> dict[str, object]:
+    def rules(settings: Settings) -> dict[str, object]:
         """Return each message about the settings, and whether they break its rule."""
         return {}
 

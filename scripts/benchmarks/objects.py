@@ -35,7 +35,7 @@ class Complex:
     mask: np.ndarray
 
     @classmethod
-    def read(cls, sample: Sample) -> "Complex":
+    def read(cls, sample: Sample) -> Complex:
         frame = sample.read()
         mask = majority([read_mask(path, frame.shape) for path in sample.masks.values()])
         hole = _dilated(mask, 6)

@@ -185,7 +185,7 @@ class Rules(TorchFunctionMode):
             return gpu.put(result.clone() if name in ("as_tensor", "asarray") else result, target)
         if name == "grad":  # autograd gives each input its gradient where that input is
             inputs = tensors_in(args[1])
-            return tuple(map(gpu.put, function(*args, **kwargs), map(place, inputs)))
+            return tuple(map(gpu.put, function(*args, **kwargs), map(place, inputs), strict=True))
         if index is None or name in MIXING:
             return self.run(function, args, kwargs, places[0] if name.endswith("_as") else None)
         if name in ("numpy", "__array__"):

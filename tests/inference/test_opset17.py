@@ -21,7 +21,7 @@ def test_a_segmenter_gives_the_same_in_opset_17():
     assert (model.ir_version, [entry.version for entry in model.opset_import]) == (8, [17])
     found = onnxruntime.InferenceSession(model.SerializeToString()).run(None, images)
     assert expected[0].any()
-    assert all(map(np.array_equal, found, expected))
+    assert all(map(np.array_equal, found, expected, strict=True))
 
 
 @pytest.mark.parametrize(

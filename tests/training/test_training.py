@@ -78,7 +78,12 @@ def test_the_trainer_and_the_direct_fit_take_the_same_steps(tmp_path):
         for words in ([], ["+lightning.inference_mode=true"])
     )
     assert all(
-        map(partial(torch.allclose, atol=2e-3), direct.network.parameters(), trained.network.parameters())
+        map(
+            partial(torch.allclose, atol=2e-3),
+            direct.network.parameters(),
+            trained.network.parameters(),
+            strict=True,
+        )
     )
     for column in "val_loss", "val_score":
         assert [row[column] for row in direct.history] == pytest.approx(

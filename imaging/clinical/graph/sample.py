@@ -19,7 +19,7 @@ class Sample:
     groups: np.ndarray | None = None  # a number for each row; rows of a group may be related
     indicators: dict[int, int] = field(default_factory=dict)  # a variable to its "recorded" variable
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         """Return those rows."""
         groups = None if self.groups is None else self.groups[rows]
         return replace(self, values=self.values[rows], groups=groups)

@@ -46,7 +46,7 @@ class Transfers:
     heartbeats: np.ndarray
     clusters: np.ndarray
 
-    def take(self, cycles: np.ndarray) -> "Transfers":
+    def take(self, cycles: np.ndarray) -> Transfers:
         """Return the cycles in that mask."""
         rest = (each[cycles] for each in (self.embryos, self.heartbeats, self.clusters))
         return Transfers(self.names, self.values[cycles.repeat(self.embryos)], *rest)

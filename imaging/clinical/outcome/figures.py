@@ -33,7 +33,7 @@ MOST_LEVELS = 12
 FEWEST_FOR_RATE = 20
 
 
-def performance(held_out: HeldOut, scores: dict[str, Any]) -> "Figure":
+def performance(held_out: HeldOut, scores: dict[str, Any]) -> Figure:
     """Return each model's ROC, decision and calibration curves."""
     figure, (roc, decision, *calibration) = new_figure(2, 2, width=5)
     y, rate = held_out.rows.y, held_out.rows.y.mean()
@@ -81,7 +81,7 @@ def partial_dependence(
     return predictor.predict_proba(changed).reshape(len(points), -1).mean(1)
 
 
-def effects(predictor: Predictor, inputs: list[Input], training: Rows, shown: list[int]) -> "Figure":
+def effects(predictor: Predictor, inputs: list[Input], training: Rows, shown: list[int]) -> Figure:
     """Return a partial dependence plot, with the observed rates, for each input index in `shown`."""
     across = min(len(shown), 4)
     figure, axes = new_figure(across, -(-len(shown) // across), width=3)

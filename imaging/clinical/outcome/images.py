@@ -86,4 +86,6 @@ def join_images(cohort: Cohort, settings: ImageSettings, scored: bool = True) ->
         return Row(row.number, [*(row[key] for key in kept), *cells], places)
 
     table = replace(old, headers={key: old.headers[key] for key in kept} | added)
-    return replace(cohort, table=table, rows=list(map(joined, cohort.rows, matches))), list(added.values())
+    return replace(cohort, table=table, rows=list(map(joined, cohort.rows, matches, strict=True))), list(
+        added.values()
+    )

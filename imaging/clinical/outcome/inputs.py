@@ -30,7 +30,7 @@ class Input:
     whole: bool = False  # a count, for which a fraction makes no sense
 
     @classmethod
-    def of(cls, cohort: Cohort, name: str, categorical: bool, rare: int) -> "Input":
+    def of(cls, cohort: Cohort, name: str, categorical: bool, rare: int) -> Input:
         """Describe a column by its training rows."""
         name, counts = cohort.spelt(name), Counter(filter(None, cohort.text(name)))
         if categorical or not cohort.is_numeric(name):
@@ -59,7 +59,7 @@ class Input:
         return cls(name, False, choices, known[0], known[-1], whole)
 
     @classmethod
-    def of_categories(cls, name: str, counts: Counter[str], rare: int) -> "Input":
+    def of_categories(cls, name: str, counts: Counter[str], rare: int) -> Input:
         """Describe a column of categories, of which those with `rare` rows or more get a code."""
         totals: Counter[str] = Counter()
         labels: dict[str, str] = {}

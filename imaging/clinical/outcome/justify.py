@@ -27,7 +27,7 @@ class Cases:
     numbers: np.ndarray  # of their rows in the training table
 
     @classmethod
-    def of(cls, values: np.ndarray, y: np.ndarray, numbers: np.ndarray) -> "Cases":
+    def of(cls, values: np.ndarray, y: np.ndarray, numbers: np.ndarray) -> Cases:
         """Keep a few of each set of equal rows, at random, as the table may be sorted by outcome."""
         _, kinds = distinct_rows(values)
         order = np.lexsort([np.random.default_rng(0).random(len(y)), kinds])
@@ -39,7 +39,7 @@ class Cases:
         (run / CASES_FILE).write_bytes(save(vars(self)))
 
     @classmethod
-    def read(cls, run: Path, inputs: int) -> "Cases | None":
+    def read(cls, run: Path, inputs: int) -> Cases | None:
         """Return the cases of a run folder whose model has so many `inputs`, or None if it has none."""
         if not (path := run / CASES_FILE).is_file():
             return None

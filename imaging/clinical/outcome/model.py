@@ -40,7 +40,7 @@ class Predictor:
         """Return the probability of the outcome, shape (rows,)."""
         return expit(self.line[0] + self.line[1] * self.scores(values))
 
-    def limits(self, values: np.ndarray, refits: list["Predictor"]) -> np.ndarray:
+    def limits(self, values: np.ndarray, refits: list[Predictor]) -> np.ndarray:
         """Return 95% limits of the log-odds, shape (2, rows), from bootstrap refits and the calibration."""
         design = np.column_stack([np.ones(len(values)), self.scores(values)])
         variance = self.line[1] ** 2 * np.var([refit.scores(values) for refit in refits], 0, ddof=1)
@@ -84,6 +84,6 @@ class OutcomeModel:
         """Return for each row the reasons to trust its prediction less."""
         unseen = self.unseen.flags(self.inputs, values) if self.unseen else [""] * len(values)
         return [
-            list(filter(None, [*map(Input.flag, self.inputs, row), combination]))
+            list(filter(None, [*map(Input.flag, self.inputs, row, strict=True), combination]))
             for row, combination in zip(values.tolist(), unseen, strict=True)
         ]

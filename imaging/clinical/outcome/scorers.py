@@ -43,7 +43,7 @@ class Trees:
     depth: int
     bias: float | None  # None for a forest
 
-    def first(self, count: int) -> "Trees":
+    def first(self, count: int) -> Trees:
         """Return the model of the first `count` trees."""
         end = self.roots[count] if count < len(self.roots) else None
         nodes = {name: getattr(self, name)[:end] for name in ("feature", "threshold", "children", "value")}

@@ -43,7 +43,7 @@ def outcome_serve(model: PathLike, host: str = "127.0.0.1", port: int = 8000) ->
         server.serve_forever()
 
 
-def calculator(model: OutcomeModel, local: bool = True) -> "Flask":
+def calculator(model: OutcomeModel, local: bool = True) -> Flask:
     """Return the web application. If `local`, it answers only requests addressed to this computer."""
     require("flask", "The calculator")
     from flask import Flask, abort, render_template, request

@@ -49,7 +49,7 @@ class Rows:
         """A hash of all values and outcomes together, whatever the order of the rows."""
         return hashlib.sha256(b"".join(sorted(map(bytes, np.c_[self.values, self.y])))).hexdigest()
 
-    def subset(self, keep: np.ndarray, reason: str) -> "Rows":
+    def subset(self, keep: np.ndarray, reason: str) -> Rows:
         """Return the rows of the mask `keep`, and record the `reason` for the report."""
         arrays = self.y, self.groups, self.ids, self.values
         return Rows(self.cohort.subset(keep, reason), *(array[keep] for array in arrays))

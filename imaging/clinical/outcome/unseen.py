@@ -23,7 +23,7 @@ class UnseenCombinations:
     cells: np.ndarray  # (cells, 6): three inputs, then their bins; a pair repeats its second input
 
     @classmethod
-    def of(cls, inputs: list[Input], values: np.ndarray) -> "UnseenCombinations":
+    def of(cls, inputs: list[Input], values: np.ndarray) -> UnseenCombinations:
         """Find them among training `values`, shape (rows, inputs); the most surprising come first."""
         edges, discrete = [], []
         for each, column in zip(inputs, values.T, strict=True):

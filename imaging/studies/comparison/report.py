@@ -213,7 +213,7 @@ def _drawn(results: Results) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     return [(entry, line_style(index, len(drawn))) for index, entry in enumerate(drawn)]
 
 
-def _with_legend(figure: "Figure", results: Results, **marks: Any) -> "Figure":
+def _with_legend(figure: Figure, results: Results, **marks: Any) -> Figure:
     from matplotlib.lines import Line2D
 
     handles = [

@@ -177,7 +177,7 @@ class Patients:
     jackknife: Jackknife
 
     @classmethod
-    def of(cls, names: np.ndarray, units: np.ndarray) -> "Patients | None":
+    def of(cls, names: np.ndarray, units: np.ndarray) -> Patients | None:
         """Return them, given each image's patient and group, or None if there are none."""
         images = [found for name in np.unique(names) if len(found := np.flatnonzero(names == name)) > 1]
         return cls(images, Jackknife(units[[found[0] for found in images]])) if images else None

@@ -86,7 +86,7 @@ def _p(value: float) -> str:
     return "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def _plot(effects: Sequence[Effect]) -> "Figure":
+def _plot(effects: Sequence[Effect]) -> Figure:
     from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
     figure, (axis,) = new_figure(width=7)

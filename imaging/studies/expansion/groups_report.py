@@ -102,7 +102,7 @@ def _area(value: float | None) -> str:
     return "–" if value is None else f"{value:,.0f}"
 
 
-def _plot(dishes: Sequence[Dish], unit: str, total: int) -> "Figure":
+def _plot(dishes: Sequence[Dish], unit: str, total: int) -> Figure:
     figure, (axis,) = new_figure(width=max(3.7, 0.45 * len(dishes) + 1.5))
     for place, dish in enumerate(dishes):
         before, after = dish.areas()

@@ -42,7 +42,7 @@ class Inputs:
         config_dir: PathLike | None = None,
         device: str | None = None,
         **reading: Any,
-    ) -> "Inputs":
+    ) -> Inputs:
         """Read a command's arguments. Each word is an image, a folder, a table or a `key=value` setting."""
         from imaging.config.compose import configure
 

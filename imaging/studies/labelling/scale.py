@@ -31,7 +31,7 @@ class Scale:
     task: str  # the `task=` that trains on such labels
 
     @classmethod
-    def of(cls, task: TaskSettings, classes: str | Sequence[str] | None = None) -> "Scale":
+    def of(cls, task: TaskSettings, classes: str | Sequence[str] | None = None) -> Scale:
         """Return the scale of these `classes`, given as a list or as "A,B,C"; by default, the task's."""
         if classes is not None:
             names = classes.split(",") if isinstance(classes, str) else classes

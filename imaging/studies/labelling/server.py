@@ -156,7 +156,7 @@ class Handler(BaseHTTPRequestHandler):
                 return self.server.shutdown()
             with self.server.lock:
                 status, reply = 200 if self.server.act(route, request) else 409, self.server.state()
-        except (ValueError, KeyError, TypeError, UserError):
+        except ValueError, KeyError, TypeError, UserError:
             status, reply = 400, {"error": "The request was not understood."}
         except OSError as error:
             status, reply = 500, {"error": f"The answer was not saved ({error})."}

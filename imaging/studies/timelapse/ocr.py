@@ -39,16 +39,16 @@ class Box:
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def grown(self, across: float, down: float) -> "Box":
+    def grown(self, across: float, down: float) -> Box:
         """Return the box with margins that are multiples of its height."""
         x, y = round(across * self.height), round(down * self.height)
         return Box(max(0, self.left - x), max(0, self.top - y), self.right + x, self.bottom + y)
 
-    def holds(self, other: "Box") -> bool:
+    def holds(self, other: Box) -> bool:
         across = self.left <= other.left and other.right <= self.right
         return across and self.top <= other.top and other.bottom <= self.bottom
 
-    def overlaps(self, other: "Box") -> bool:
+    def overlaps(self, other: Box) -> bool:
         return (
             self.left < other.right
             and other.left < self.right

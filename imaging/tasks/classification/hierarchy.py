@@ -65,7 +65,7 @@ class Hierarchy:
     specificity: float | None = None
 
     @classmethod
-    def of(cls, task: TaskSettings, labels: Collection[str]) -> "Hierarchy":
+    def of(cls, task: TaskSettings, labels: Collection[str]) -> Hierarchy:
         """Return the task's classes; if it names none, the distinct labels in natural order."""
         spellings = {label_key(label): whole_number_text(label) for label in sorted(labels) if label}
         if not task.hierarchy and len(spellings) > MAX_CLASSES and (problem := numbers_problem(labels)):
@@ -154,7 +154,7 @@ class Hierarchy:
             [[name in self.members.get(label, [label]) for name in fine] for label in labels], float
         )
 
-    def learnable_from(self, labels: Collection[str]) -> "Hierarchy":
+    def learnable_from(self, labels: Collection[str]) -> Hierarchy:
         """Return the classes as these training labels can teach them, with `merged` and `unseen` filled in.
 
         Fine classes that only coarse labels stand for are merged: any split of them would be made up.

@@ -137,7 +137,7 @@ def level_section(
 
 def _figure(
     metrics: dict[str, Any], truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray
-) -> "Figure":
+) -> Figure:
     is_true, is_likeliest, scores = as_scored(truth, probabilities)
     figure, (confusion, roc, calibration) = new_figure(3)
     names = [literal(name) for name in metrics["classes"]]
@@ -156,7 +156,7 @@ def _figure(
     return figure
 
 
-def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, groups: np.ndarray) -> None:
+def _draw_calibration(axis: Axes, confidence: np.ndarray, right: np.ndarray, groups: np.ndarray) -> None:
     _, stated, observed = reliability(confidence, right)
     bins, jackknife = confidence_bins(confidence), Jackknife(groups)
     shares = [jackknife.proportion(right, bins == each) for each in np.unique(bins)]
@@ -170,7 +170,7 @@ def _draw_calibration(axis: "Axes", confidence: np.ndarray, right: np.ndarray, g
     )
 
 
-def _draw_confusion(axis: "Axes", counts: np.ndarray, names: list[str]) -> None:
+def _draw_confusion(axis: Axes, counts: np.ndarray, names: list[str]) -> None:
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     axis.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):

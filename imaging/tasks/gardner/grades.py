@@ -54,7 +54,7 @@ class Grade(NamedTuple):
             return self.expansion
         return "".join(part or "?" for part in self)
 
-    def defined(self) -> "Grade":
+    def defined(self) -> Grade:
         """Return the grade without the ICM and TE of an early blastocyst."""
         return Grade(self.expansion) if self.expansion in EARLY else self
 

@@ -25,7 +25,7 @@ class GardnerLabels(LabelsByTarget):
     def __init__(self, spec: ModelSpec, dataset: Dataset) -> None:
         super().__init__(spec, dataset)
         self.label_columns = self.reading.columns
-        self.grades = list(map(Grade, *(part.labels for part in self.parts.values())))
+        self.grades = list(map(Grade, *(part.labels for part in self.parts.values()), strict=True))
         for part in self.parts.values():
             part.are_grades = True
 

@@ -52,7 +52,7 @@ def _frame_flags(circles: np.ndarray, shape: tuple[int, ...]) -> list[str]:
     return [SEVERAL] * (len(circles) > 1) + [SMALL] * is_small(circles, shape)
 
 
-def predict_embryos(model: "Model", images: list[np.ndarray]) -> list[Any]:
+def predict_embryos(model: Model, images: list[np.ndarray]) -> list[Any]:
     """Return each image's result, with a list of `Embryo` as its `objects`."""
     decode, results = model.spec.parts.decoder(model.spec).decode, []
     images = images if model.spec.preprocessing.colour else list(map(to_grey, images))  # once, for both
@@ -81,7 +81,7 @@ def _missed(box: np.ndarray, circles: np.ndarray, shape: tuple[int, ...]) -> boo
     return bool(off_centre > radius + side / 2)
 
 
-def _run_windows(model: "Model", image: np.ndarray, circles: np.ndarray) -> Iterator[Outputs]:
+def _run_windows(model: Model, image: np.ndarray, circles: np.ndarray) -> Iterator[Outputs]:
     """Yield the outputs for each circle's window, with the box in the frame's pixels."""
     for batch in batches(range(len(circles)), model.batch):
         windows, corners = zip(*(cut_out(image, circles, index) for index in batch), strict=True)

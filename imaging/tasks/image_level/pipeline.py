@@ -136,4 +136,4 @@ def _same_features(first: tuple[ModelSpec, Any], second: tuple[ModelSpec, Any]) 
         return True
     designs = [(spec.architecture, spec.test_views) for spec, _ in (first, second)]
     weights = (network.backbone.state_dict().values() for _, network in (first, second))
-    return designs[0] == designs[1] and all(map(torch.equal, *weights))
+    return designs[0] == designs[1] and all(map(torch.equal, *weights, strict=True))

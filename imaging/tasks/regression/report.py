@@ -138,7 +138,7 @@ class RegressionReport(Report):
             },
         )
 
-    def _figure(self, metrics: dict[str, Any], truth: np.ndarray, predicted: np.ndarray) -> "Figure":
+    def _figure(self, metrics: dict[str, Any], truth: np.ndarray, predicted: np.ndarray) -> Figure:
         figure, (scatter, agreement) = new_figure(2, width=4.6)
         values, inside, name = predicted[:, 0], covered(truth, predicted), literal(metrics["quantity"])
         for chosen, marker, label in ((inside, ".", "Within"), (~inside, "x", "Outside")):

@@ -55,7 +55,7 @@ class TrainingFrame:
         return self.crop is not None
 
     @classmethod
-    def of(cls, pixels: np.ndarray, masks: list[np.ndarray], preprocessing: Preprocessing) -> "TrainingFrame":
+    def of(cls, pixels: np.ndarray, masks: list[np.ndarray], preprocessing: Preprocessing) -> TrainingFrame:
         votes = (count_votes(masks) * 255 // len(masks)).astype(np.uint8)
         source = MaskedImage(
             torch.cat([in_colour(as_images([pixels]), preprocessing.colour), as_images([votes])], 1)

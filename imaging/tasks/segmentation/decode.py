@@ -67,7 +67,7 @@ class MeasuredObject:
     flags: list[str]
 
     @classmethod
-    def of(cls, instance: Instance, flags: list[str]) -> "MeasuredObject":
+    def of(cls, instance: Instance, flags: list[str]) -> MeasuredObject:
         """Return the measures of an object."""
         box = Window(instance.left, instance.top, *instance.mask.shape[::-1])
         return cls(box, measure_shape(instance.mask), outline_of(instance), flags)

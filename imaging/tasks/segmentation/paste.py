@@ -35,7 +35,7 @@ class Cutout:
     maps: np.ndarray  # from 0 to 1: the mask, the centre map, and the opacity
 
     @classmethod
-    def of(cls, image: np.ndarray, maps: np.ndarray) -> "Cutout":
+    def of(cls, image: np.ndarray, maps: np.ndarray) -> Cutout:
         """Return the object in the middle of an 8-bit crop, given its maps as a `Canvas` takes them."""
         canvas = Canvas(image, maps)
         pieces = cv2.connectedComponents((canvas.maps[..., 0] > 0.1).view(np.uint8))[1]
@@ -44,12 +44,12 @@ class Cutout:
         return cls._with_opacity((canvas.image + 1) / (canvas.lighting() + 1), mask, centres)
 
     @classmethod
-    def drawn(cls, transmittance: np.ndarray, mask: np.ndarray) -> "Cutout":
+    def drawn(cls, transmittance: np.ndarray, mask: np.ndarray) -> Cutout:
         """Return the cutout of a grey drawing with its soft mask."""
         return cls._with_opacity(transmittance[..., None], mask, centre_map(mask > 0.5))
 
     @classmethod
-    def _with_opacity(cls, transmittance: np.ndarray, mask: np.ndarray, centres: np.ndarray) -> "Cutout":
+    def _with_opacity(cls, transmittance: np.ndarray, mask: np.ndarray, centres: np.ndarray) -> Cutout:
         # It fades out beyond the outline, so that the edge is the object's own.
         opacity = (2.5 * cv2.GaussianBlur(mask, (0, 0), len(mask) / 40)).clip(0, 1)
         return cls(transmittance.astype(np.float32), np.dstack([mask, centres, opacity]).astype(np.float32))

@@ -47,7 +47,7 @@ class Scene:
     @classmethod
     def of(
         cls, pixels: np.ndarray, target: Instances | list[np.ndarray], preprocessing: Preprocessing
-    ) -> "Scene":
+    ) -> Scene:
         """Return the scene of an image with its marked objects, or with each observer's mask."""
         maps: np.ndarray = np.zeros((*pixels.shape[:2], 3), np.uint8)
         if isinstance(target, Instances):

@@ -23,15 +23,15 @@ class Proposals(NamedTuple):
     scores: Tensor  # 0 for a place that holds no proposal
 
     @classmethod
-    def joined(cls, *parts: "Proposals") -> "Proposals":
+    def joined(cls, *parts: Proposals) -> Proposals:
         """Return all the proposals together."""
         return cls(*(torch.cat(each, 1) for each in zip(*parts, strict=True)))
 
-    def where(self, kept: Tensor) -> "Proposals":
+    def where(self, kept: Tensor) -> Proposals:
         """Return those that the (batch, proposals) mask keeps. The others get a score of 0."""
         return self._replace(scores=self.scores * kept)
 
-    def distinct(self, apart: float, most: int) -> "Proposals":
+    def distinct(self, apart: float, most: int) -> Proposals:
         """Return the best, without those of a size that lie within `apart` widths of a better one."""
         order, _ = best(self.scores, 8 * most)
         centres, widths, scores = (take(part, order) for part in self)

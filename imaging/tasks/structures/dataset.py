@@ -35,7 +35,7 @@ class StructureFrame:
     elongation: float
 
     @classmethod
-    def of(cls, pixels: np.ndarray, labels: np.ndarray, spec: ModelSpec) -> "StructureFrame":
+    def of(cls, pixels: np.ndarray, labels: np.ndarray, spec: ModelSpec) -> StructureFrame:
         """Return the small copy of an image and its label image."""
         numbers, options = range(1, len(spec.output.names) + 1), spec.preprocessing
         extent = hull((labels > 0) & (labels != IGNORED))
