@@ -1,5 +1,5 @@
 # @package _global_
-# Small enough to learn the demo's drawings from random weights in seconds.
+# Small enough to learn the demo's drawings quickly, from random weights.
 defaults:
   - override /model: resnet18
 note: These figures come from synthetic images. They say nothing about accuracy on real ones.
@@ -8,4 +8,4 @@ model:
   pretrained: false
   size: 80
 trainer:
-  epochs: 14
+  epochs: 7

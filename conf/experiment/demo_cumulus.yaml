@@ -1,5 +1,5 @@
 # @package _global_
-# Small enough to learn the demo's drawings from random weights in seconds.
+# Small enough to learn the demo's drawings quickly, from random weights.
 defaults:
   - override /task: cumulus
 note: These figures come from synthetic images. They say nothing about accuracy on real ones.

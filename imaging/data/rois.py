@@ -145,7 +145,8 @@ def _polygons(roi: ImagejRoi) -> list[np.ndarray]:
     if roi.subpixelrect and roi.widthd:
         low, size = np.trunc([roi.xd, roi.yd]), np.ceil([roi.widthd, roi.heightd])
     else:
-        low, size = np.array([roi.left, roi.top]), np.array([roi.right - roi.left, roi.bottom - roi.top])
+        low = np.array([roi.left, roi.top], float)
+        size = np.array([roi.right, roi.bottom], float) - low
     radii = (size if roi.roitype == ROI_TYPE.OVAL else np.minimum(roi.rounded_rect_arc_size, size)) / 2
     angles = (np.arange(4)[:, None] + np.linspace(0, 1, 512)) * np.pi / 2
     quadrants = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])[:, None]

@@ -34,7 +34,7 @@ def matches(queries: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, int]]
         for index, squares in enumerate(ours[start : start + CHUNK] @ theirs.T, start):
             near = np.flatnonzero(squares <= TOLERANCE**2)
             if (squares[near] > SAME**2).any():
-                limit = max(SAME**2, STANDS_OUT**2 * np.partition(squares, rank)[rank])
+                limit = max(SAME**2, STANDS_OUT**2 * np.partition(squares, int(rank))[rank])
                 near = near[squares[near] <= limit]
             yield from ((index, other) for other in near.tolist())
 

@@ -112,7 +112,7 @@ def _complete(ratings: np.ndarray) -> np.ndarray:
 
 
 def _is_degenerate(ratings: np.ndarray) -> bool:
-    return min(ratings.shape) < 2 or np.isinf(ratings).any() or np.nanmin(ratings) == np.nanmax(ratings)
+    return bool(min(ratings.shape) < 2 or np.isinf(ratings).any() or np.nanmin(ratings) == np.nanmax(ratings))
 
 
 def _anova(ratings: np.ndarray, weights: np.ndarray, one_way: bool) -> _Anova:

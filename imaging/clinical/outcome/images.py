@@ -1,6 +1,7 @@
 """Joins what `imaging predict` or `imaging cv` said about images to the rows of a clinical table."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -77,7 +78,7 @@ def join_images(cohort: Cohort, settings: ImageSettings, scored: bool = True) ->
     added = {column_key(PREFIX + name): PREFIX + name for name in names}
     kept = [key for key in old.headers if key not in added]
     places = {key: place for place, key in enumerate([*kept, *added])}
-    combine = np.max if settings.combine == "max" else np.mean
+    combine: Callable[..., np.ndarray] = np.max if settings.combine == "max" else np.mean
     mark = "," if cohort.settings.decimal == "comma" else "."
 
     def joined(row: Row, found: list[int]) -> Row:
@@ -86,6 +87,5 @@ def join_images(cohort: Cohort, settings: ImageSettings, scored: bool = True) ->
         return Row(row.number, [*(row[key] for key in kept), *cells], places)
 
     table = replace(old, headers={key: old.headers[key] for key in kept} | added)
-    return replace(cohort, table=table, rows=list(map(joined, cohort.rows, matches, strict=True))), list(
-        added.values()
-    )
+    joined_rows = list(map(joined, cohort.rows, matches, strict=True))
+    return replace(cohort, table=table, rows=joined_rows), list(added.values())

@@ -114,7 +114,7 @@ class Scene:
         box = self.boxes[rng.integers(len(self.boxes))]
         width = max(box.width, box.height)
         if kind == "crop":
-            side = width * MARGIN * np.exp(rng.uniform(-0.2, 0.3))
+            side: float = width * MARGIN * np.exp(rng.uniform(-0.2, 0.3))
             return self.view(box.centre + side * rng.uniform(-0.08, 0.08, 2), side, size)
         if kind == "part":  # a rim or a lobe is no object of its own
             side = max(least, width * rng.uniform(0.4, 1))
