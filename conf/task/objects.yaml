@@ -6,6 +6,8 @@ task:
   name: objects
   kind: objects
   separate: true
+trainer:
+  epochs: 22
 # The masks show what touches what, and what is not an object.
 augment:
   neighbours: 0

@@ -11,6 +11,7 @@ from imaging.evaluation.pictures import Window
 CUTOUT_MARGIN = 1.2  # a cutout's side, in widths of its object
 DEEPEST_OVERLAP = 0.3  # on the centre maps of two objects, where they meet
 ATTEMPTS = 4
+STACKED_SHARE = 0.5  # of the pasted objects; the others are pressed against their neighbours
 
 
 def centre_map(mask: np.ndarray) -> np.ndarray:
@@ -91,8 +92,8 @@ class Canvas:
     ) -> bool:
         """Paste an object of this width around the point (x, y), and return whether there was room.
 
-        Where it overlaps another, each keeps the pixels that lie deeper in it, as if the two were pressed
-        together. That leaves no dark seam, which real pairs would not have either.
+        Where it overlaps another, the two are either stacked, which leaves a dark seam, or pressed together,
+        so that each keeps the pixels that lie deeper in it.
         """
         window = Window.square(centre[0], centre[1], width * CUTOUT_MARGIN)
         if cutout is None or max(abs(centre - len(self.maps) / 2)) >= (len(self.maps) + window.width) / 2 - 1:
@@ -110,9 +111,12 @@ class Canvas:
         if np.minimum(centres, old_centres).max() > DEEPEST_OVERLAP:
             return False
         on_top = (0.5 + 8 * (centres - old_centres)).clip(0, 1)
-        opacity = (opacity * (1 - old_mask * (1 - on_top)))[..., None]
-        pasted = self.lighting()[here] * placed(cutout.transmittance)
-        self.image[here] += opacity * (pasted - self.image[here])
+        behind = self.lighting()[here]
+        if rng.random() < STACKED_SHARE:
+            behind = self.image[here]
+        else:
+            opacity = opacity * (1 - old_mask * (1 - on_top))
+        self.image[here] += opacity[..., None] * (behind * placed(cutout.transmittance) - self.image[here])
         old_mask[:], old_centres[:] = np.maximum(old_mask, mask), abs(old_centres - centres)
         return True
 
