@@ -29,12 +29,12 @@ def matches(queries: np.ndarray, known: np.ndarray) -> Iterator[tuple[int, int]]
     # With these two more columns, one product gives the squared distances.
     ours = np.c_[-2 * queries, (queries**2).sum(1), np.ones(len(queries))].astype(np.float32)
     theirs = np.c_[known, np.ones(len(known)), (known**2).sum(1)].astype(np.float32)
-    rank = min(NEIGHBOUR, np.isfinite(theirs[:, 0]).sum() - 1)
+    rank = min(NEIGHBOUR, int(np.isfinite(theirs[:, 0]).sum()) - 1)
     for start in range(0, len(ours), CHUNK):
         for index, squares in enumerate(ours[start : start + CHUNK] @ theirs.T, start):
             near = np.flatnonzero(squares <= TOLERANCE**2)
             if (squares[near] > SAME**2).any():
-                limit = max(SAME**2, STANDS_OUT**2 * np.partition(squares, int(rank))[rank])
+                limit = max(SAME**2, STANDS_OUT**2 * np.partition(squares, rank)[rank])
                 near = near[squares[near] <= limit]
             yield from ((index, other) for other in near.tolist())
 

@@ -1,9 +1,9 @@
 """Joins what `imaging predict` or `imaging cv` said about images to the rows of a clinical table."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def join_images(cohort: Cohort, settings: ImageSettings, scored: bool = True) ->
     added = {column_key(PREFIX + name): PREFIX + name for name in names}
     kept = [key for key in old.headers if key not in added]
     places = {key: place for place, key in enumerate([*kept, *added])}
-    combine: Callable[..., np.ndarray] = np.max if settings.combine == "max" else np.mean
+    combine: Any = np.max if settings.combine == "max" else np.mean
     mark = "," if cohort.settings.decimal == "comma" else "."
 
     def joined(row: Row, found: list[int]) -> Row:
