@@ -48,7 +48,7 @@ def test_pasted_objects_lie_under_their_masks_and_have_centres_of_their_own():
 
 
 def test_no_object_of_a_held_out_image_is_pasted():
-    training_set = examples([150, 150, 10], "augment.neighbours=1")
+    training_set = examples([200, 200, 10], "augment.neighbours=1")  # pale even when stacked
     darkest = []
     for indices in ([0, 1], [0, 1, 2]):
         dataset = training_set.dataset(np.array(indices), augmented=True)
